@@ -47,8 +47,13 @@ lint:
 	$(srcdir)/.ci/lint
 
 include base/local.mk
+include elf/local.mk
+include report/local.mk
 include hooks/local.mk
+if MANAGER_BUNDLED
 include malloc/local.mk
+endif
+include runtime/local.mk
 include cache/local.mk
 include compat/verbs/local.mk
 include compat/lam/local.mk

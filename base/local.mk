@@ -5,9 +5,14 @@ base_libbase_la_CXXFLAGS = $(LIBRARY_CXXFLAGS)
 base_libbase_la_SOURCES = \
     base/attributes.h \
     base/guards.h \
+    base/kernel.h \
+    base/lifeline.h \
     base/list.h \
+    base/maps_file.h \
+    base/maps_line.cc base/maps_line.h \
     base/message.cc base/message.h \
     base/mutex.h \
+    base/pool.h \
     base/raw_syscall.h \
     base/setting_kinds.h \
     base/setting_problems.cc base/setting_problems.h \

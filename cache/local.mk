@@ -3,20 +3,19 @@ noinst_LTLIBRARIES += cache/libcore.la
 cache_libcore_la_CXXFLAGS = $(LIBRARY_CXXFLAGS) $(URING_CFLAGS) $(VERBS_CFLAGS)
 cache_libcore_la_LIBADD = $(URING_LIBS) $(VERBS_LIBS)
 cache_libcore_la_SOURCES = \
-    cache/api.cc \
-    cache/cache.cc cache/cache.h \
-    cache/drop.cc cache/drop.h \
-    cache/entry.h \
-    cache/errors.cc cache/errors.h \
-    cache/kernel.h \
-    cache/lanes.cc cache/lanes.h \
-    cache/ledger.cc cache/ledger.h \
-    cache/limits.cc cache/limits.h \
-    cache/miss.cc cache/miss.h \
-    cache/pool.h \
-    cache/process.cc cache/process.h \
-    cache/releases.h \
-    cache/tree.h
+    cache/api/api.cc \
+    cache/core/cache.cc cache/core/cache.h \
+    cache/core/drop.cc cache/core/drop.h \
+    cache/core/entry.h \
+    cache/core/errors.cc cache/core/errors.h \
+    cache/core/lanes.cc cache/core/lanes.h \
+    cache/core/ledger.cc cache/core/ledger.h \
+    cache/core/limits.cc cache/core/limits.h \
+    cache/core/miss.cc cache/core/miss.h \
+    cache/core/pool.h \
+    cache/core/process.cc cache/core/process.h \
+    cache/core/releases.h \
+    cache/core/tree.h
 
 if HAVE_URING
 cache_libcore_la_SOURCES += cache/backends/uring.cc
@@ -37,8 +36,8 @@ libpinmalloc_cache_la_LIBADD = cache/libcore.la base/libbase.la libpinmalloc.la
 libpinmalloc_cache_la_LINK = $(LINK_LIBRARY) -version-info 0:0:0 \
     -export-symbols libpinmalloc-cache.exports
 EXTRA_libpinmalloc_cache_la_DEPENDENCIES = libpinmalloc-cache.exports
-EXTRA_DIST += cache/exports.txt
+EXTRA_DIST += cache/api/exports.txt
 CLEANFILES += libpinmalloc-cache.exports
 
-libpinmalloc-cache.exports: cache/exports.txt
+libpinmalloc-cache.exports: cache/api/exports.txt
 	$(AM_V_GEN)cp $< $@

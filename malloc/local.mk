@@ -1,19 +1,52 @@
-# One implementation of hooks/memory_manager.h, chosen by --with-memory-manager.
-if MANAGER_BUNDLED
-include malloc/heap.mk
-endif
+# The heap replaces no function of libc, so tests can link it as plain objects. api/ does that.
+noinst_LTLIBRARIES += malloc/libheap.la malloc/libnew.la
+libpinmalloc_la_LIBADD += malloc/libheap.la malloc/libnew.la
 
-if MANAGER_JEMALLOC
-export_lists += malloc/managers/jemalloc_exports.txt
-libpinmalloc_la_SOURCES += malloc/managers/jemalloc.cc
-libpinmalloc_la_LIBADD += $(JEMALLOC_ARCHIVE)
-AM_CPPFLAGS += $(JEMALLOC_CFLAGS)
-endif
+malloc_libheap_la_CXXFLAGS = $(LIBRARY_CXXFLAGS)
+malloc_libheap_la_SOURCES = \
+    malloc/core/allocator.cc malloc/core/allocator.h \
+    malloc/core/blocks.cc malloc/core/blocks.h \
+    malloc/core/caller.cc malloc/core/caller.h \
+    malloc/core/census.cc malloc/core/census.h \
+    malloc/core/fast_paths.cc malloc/core/fast_paths.h \
+    malloc/core/foreign.cc malloc/core/foreign.h \
+    malloc/core/layer.cc malloc/core/layer.h \
+    malloc/core/reallocate.cc \
+    malloc/core/start.cc malloc/core/start.h \
+    malloc/core/this_thread.cc malloc/core/this_thread.h \
+    malloc/layers/checker.cc malloc/layers/checker.h \
+    malloc/layers/quarantine.cc malloc/layers/quarantine.h \
+    malloc/layers/shadow.cc malloc/layers/shadow.h \
+    malloc/pages/free_spans.h \
+    malloc/pages/heap.cc malloc/pages/heap.h \
+    malloc/pages/heap_release.cc \
+    malloc/pages/marks.cc malloc/pages/marks.h \
+    malloc/pages/page_heap.cc malloc/pages/page_heap.h \
+    malloc/pages/page_map.cc malloc/pages/page_map.h \
+    malloc/pages/pages.h \
+    malloc/pages/process_heap.h \
+    malloc/pages/retention.cc malloc/pages/retention.h \
+    malloc/pages/shelves.cc malloc/pages/shelves.h \
+    malloc/pages/span.h \
+    malloc/small/biased_lock.h \
+    malloc/small/bin_limits.cc malloc/small/bin_limits.h \
+    malloc/small/bins.h \
+    malloc/small/chain.h \
+    malloc/small/inbox.h \
+    malloc/small/misuse.cc malloc/small/misuse.h \
+    malloc/small/outbox.h \
+    malloc/small/size_classes.cc malloc/small/size_classes.h \
+    malloc/small/thread_cache.cc malloc/small/thread_cache.h \
+    malloc/small/thread_heap.cc malloc/small/thread_heap.h \
+    malloc/small/threads.cc malloc/small/threads.h \
+    malloc/system/address_space.cc malloc/system/address_space.h \
+    malloc/system/huge_pages.cc malloc/system/huge_pages.h \
+    malloc/system/os.cc malloc/system/os.h
 
-if MANAGER_EXTERNAL
-libpinmalloc_la_SOURCES += malloc/managers/external.cc
-endif
+malloc_libnew_la_CXXFLAGS = $(LIBRARY_CXXFLAGS) -fexceptions -fsized-deallocation
+malloc_libnew_la_SOURCES = \
+    malloc/api/cxx_runtime.cc malloc/api/cxx_runtime.h \
+    malloc/api/new_delete.cc
 
-if MANAGER_NONE
-libpinmalloc_la_SOURCES += malloc/managers/none.cc
-endif
+export_lists += malloc/api/exports.txt
+libpinmalloc_la_SOURCES += malloc/api/malloc.cc malloc/layers/bystander.cc

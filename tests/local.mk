@@ -30,9 +30,11 @@ if HAVE_CHECK
 include tests/support/local.mk
 if MANAGER_BUNDLED
 include tests/cache/local.mk
+include tests/elf/local.mk
+include tests/report/local.mk
 include tests/hooks/local.mk
 include tests/malloc/black_box.mk
-include tests/malloc/check/local.mk
+include tests/malloc/layers/local.mk
 include tests/malloc/local.mk
 include tests/faults/local.mk
 include tests/fuzz/local.mk
@@ -47,7 +49,7 @@ include tests/mpi/local.mk
 include tests/packaging/local.mk
 include tests/soak/local.mk
 endif
-include tests/base/settings.mk
-include tests/managers/local.mk
+include tests/base/local.mk
+include tests/runtime/local.mk
 include tests/tools/local.mk
 endif

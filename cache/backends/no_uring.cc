@@ -1,5 +1,5 @@
 #include "base/attributes.h"
-#include "cache/errors.h"
+#include "cache/core/errors.h"
 
 using namespace pinmalloc::cache;
 

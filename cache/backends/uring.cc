@@ -10,10 +10,10 @@
 #include <memory>
 
 #include "base/attributes.h"
+#include "base/kernel.h"
 #include "base/raw_syscall.h"
-#include "cache/cache.h"
-#include "cache/errors.h"
-#include "cache/kernel.h"
+#include "cache/core/cache.h"
+#include "cache/core/errors.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::cache;

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "base/attributes.h"
-#include "cache/cache.h"
-#include "cache/errors.h"
+#include "cache/core/cache.h"
+#include "cache/core/errors.h"
 
 using namespace pinmalloc::cache;
 

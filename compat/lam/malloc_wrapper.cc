@@ -10,12 +10,12 @@
 
 #include "base/attributes.h"
 #include "base/message.h"
-#include "hooks/coverage.h"
-#include "hooks/dispatcher.h"
-#include "hooks/elf/image.h"
-#include "hooks/elf/search_order.h"
-#include "hooks/interpose/next.h"
-#include "hooks/memory_manager.h"
+#include "elf/image.h"
+#include "elf/next.h"
+#include "elf/search_order.h"
+#include "report/dispatcher.h"
+#include "runtime/memory_manager.h"
+#include "runtime/watching.h"
 
 using namespace pinmalloc;
 

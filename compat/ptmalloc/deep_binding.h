@@ -1,7 +1,7 @@
 // RTLD_DEEPBIND binds a plug-in to glibc's malloc, which knows nothing of our blocks.
 #pragma once
 
-#include "hooks/elf/image.h"
+#include "elf/image.h"
 
 namespace pinmalloc::ptmalloc {
 

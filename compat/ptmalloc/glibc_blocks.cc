@@ -7,10 +7,10 @@
 
 #include "base/raw_syscall.h"
 #include "compat/ptmalloc/mallopt.h"
-#include "hooks/dispatcher.h"
-#include "hooks/elf/search_order.h"
-#include "malloc/foreign.h"
+#include "elf/search_order.h"
+#include "malloc/core/foreign.h"
 #include "malloc/small/chain.h"
+#include "report/dispatcher.h"
 
 namespace pinmalloc::ptmalloc {
 namespace {

@@ -3,10 +3,10 @@
 #include <pinmalloc/ptmalloc.h>
 
 #include "compat/ptmalloc/hook_variables.h"
-#include "hooks/elf/search_order.h"
-#include "hooks/interpose/names.h"
-#include "hooks/machine/machine.h"
-#include "hooks/memory_manager.h"
+#include "elf/search_order.h"
+#include "hooks/calls/names.h"
+#include "hooks/patch/machine.h"
+#include "runtime/memory_manager.h"
 
 #pragma weak __malloc_initialize_hook
 

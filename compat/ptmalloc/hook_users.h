@@ -1,7 +1,7 @@
 // Finds the programs and libraries that use the __malloc_hook family.
 #pragma once
 
-#include "hooks/elf/image.h"
+#include "elf/image.h"
 
 namespace pinmalloc::ptmalloc {
 

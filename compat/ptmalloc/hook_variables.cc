@@ -7,8 +7,8 @@
 
 #include "base/attributes.h"
 #include "compat/ptmalloc/perturb.h"
-#include "hooks/elf/search_order.h"
-#include "malloc/blocks.h"
+#include "elf/search_order.h"
+#include "malloc/core/blocks.h"
 
 // These have no symbol version, so they also satisfy an old binary's reference to glibc's.
 PINMALLOC_REPLACEABLE decltype(__malloc_hook) __malloc_hook = nullptr;

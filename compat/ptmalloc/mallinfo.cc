@@ -7,8 +7,8 @@
 
 #include "base/attributes.h"
 #include "base/guards.h"
-#include "malloc/census.h"
-#include "malloc/process_heap.h"
+#include "malloc/core/census.h"
+#include "malloc/pages/process_heap.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::heap;

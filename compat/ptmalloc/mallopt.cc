@@ -15,9 +15,9 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "compat/ptmalloc/perturb.h"
-#include "malloc/check/checker.h"
-#include "malloc/process_heap.h"
-#include "malloc/start.h"
+#include "malloc/core/start.h"
+#include "malloc/layers/checker.h"
+#include "malloc/pages/process_heap.h"
 
 namespace pinmalloc::ptmalloc {
 namespace {

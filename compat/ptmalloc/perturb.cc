@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "malloc/blocks.h"
+#include "malloc/core/blocks.h"
 
 namespace pinmalloc::ptmalloc {
 namespace {

@@ -1,4 +1,4 @@
-#include "malloc/start.h"
+#include "malloc/core/start.h"
 
 #include "compat/ptmalloc/deep_binding.h"
 #include "compat/ptmalloc/glibc_blocks.h"

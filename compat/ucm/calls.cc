@@ -7,7 +7,7 @@
 
 #include "base/attributes.h"
 #include "compat/ucm/events.h"
-#include "hooks/interpose/errors.h"
+#include "hooks/calls/errors.h"
 
 using namespace pinmalloc;
 using hooks::Call;

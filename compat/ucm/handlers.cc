@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/mutex.h"
-#include "hooks/gate.h"
-#include "hooks/occupancy.h"
+#include "report/gate.h"
+#include "report/occupancy.h"
 
 namespace pinmalloc::ucm {
 namespace {

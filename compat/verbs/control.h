@@ -6,7 +6,7 @@
 
 #include "base/guards.h"
 #include "compat/verbs/domains.h"
-#include "hooks/gate.h"
+#include "report/gate.h"
 
 namespace pinmalloc::verbs {
 

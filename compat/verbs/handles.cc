@@ -7,7 +7,7 @@
 
 #include "base/mutex.h"
 #include "base/units.h"
-#include "cache/pool.h"
+#include "cache/core/pool.h"
 
 namespace pinmalloc::verbs {
 namespace {

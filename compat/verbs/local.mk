@@ -12,7 +12,7 @@ libpinmalloc_verbs_la_SOURCES = \
     compat/verbs/own_calls.cc \
     compat/verbs/registrations.cc compat/verbs/registrations.h
 libpinmalloc_verbs_la_CXXFLAGS = $(LIBRARY_CXXFLAGS) $(VERBS_CFLAGS)
-libpinmalloc_verbs_la_LIBADD = hooks/libreaders.la base/libbase.la libpinmalloc-cache.la libpinmalloc.la
+libpinmalloc_verbs_la_LIBADD = elf/libobjects.la base/libbase.la libpinmalloc-cache.la libpinmalloc.la
 # It works by coming before libibverbs in the loader's search, so an archive would be of no use.
 libpinmalloc_verbs_la_LINK = $(LINK_LIBRARY) -shared -version-info 0:0:0 \
     -Wl,--version-script=libpinmalloc-verbs.versions

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "base/message.h"
-#include "hooks/elf/image.h"
+#include "elf/image.h"
 
 namespace pinmalloc::verbs {
 namespace {

@@ -10,7 +10,7 @@
 #include "hooks/calls/advice.h"
 #include "hooks/calls/files.h"
 #include "hooks/calls/huge_pages.h"
-#include "hooks/memory_manager.h"
+#include "runtime/memory_manager.h"
 
 namespace pinmalloc::hooks {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hooks/calls/call.h"
-#include "hooks/calls/report_set.h"
+#include "report/report_set.h"
 
 namespace pinmalloc::hooks {
 

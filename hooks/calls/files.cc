@@ -8,7 +8,7 @@
 
 #include <atomic>
 
-#include "hooks/calls/maps_file.h"
+#include "base/maps_file.h"
 
 namespace pinmalloc::hooks {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "hooks/calls/call.h"
-#include "hooks/calls/report_set.h"
+#include "report/report_set.h"
 
 namespace pinmalloc::hooks {
 

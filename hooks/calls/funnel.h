@@ -7,7 +7,7 @@
 
 #include "hooks/calls/advice.h"
 #include "hooks/calls/call.h"
-#include "hooks/watchers.h"
+#include "report/watchers.h"
 
 namespace pinmalloc::hooks {
 

@@ -5,15 +5,15 @@
 #include <cstring>
 
 #include "base/guards.h"
-#include "hooks/coverage.h"
-#include "hooks/elf/image.h"
+#include "elf/image.h"
+#include "elf/next.h"
+#include "hooks/calls/names.h"
 #include "hooks/interpose/load_listener.h"
-#include "hooks/interpose/names.h"
 #include "hooks/interpose/neighbours.h"
-#include "hooks/interpose/next.h"
 #include "hooks/interpose/unloading.h"
-#include "hooks/machine/machine.h"
+#include "hooks/patch/machine.h"
 #include "hooks/relocate/redirect.h"
+#include "runtime/watching.h"
 
 namespace pinmalloc::hooks {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cstddef>
 
-#include "hooks/coverage.h"
-#include "hooks/elf/image.h"
-#include "hooks/elf/search_order.h"
-#include "hooks/interpose/names.h"
+#include "elf/image.h"
+#include "elf/search_order.h"
+#include "hooks/calls/names.h"
+#include "runtime/watching.h"
 
 namespace pinmalloc::hooks {
 namespace {

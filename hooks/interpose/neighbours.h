@@ -2,7 +2,7 @@
 // they come first. They would then patch ours, and miss whatever libc calls for itself.
 #pragma once
 
-#include "hooks/elf/object.h"
+#include "elf/object.h"
 
 namespace pinmalloc::hooks {
 

@@ -6,9 +6,9 @@
 #include <cstdio>
 #include <cstring>
 
+#include "elf/next.h"
 #include "hooks/calls/effects.h"
 #include "hooks/calls/files.h"
-#include "hooks/interpose/next.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::hooks;

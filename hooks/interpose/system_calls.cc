@@ -6,10 +6,10 @@
 #include <cstdarg>
 #include <utility>
 
+#include "elf/next.h"
 #include "hooks/calls/effects.h"
+#include "hooks/calls/errors.h"
 #include "hooks/calls/funnel.h"
-#include "hooks/interpose/errors.h"
-#include "hooks/interpose/next.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::hooks;

@@ -13,10 +13,10 @@
 #include <cstdlib>
 #include <new>
 
-#include "hooks/coverage.h"
-#include "hooks/dispatcher.h"
-#include "hooks/interpose/errors.h"
-#include "hooks/interpose/next.h"
+#include "elf/next.h"
+#include "hooks/calls/errors.h"
+#include "report/dispatcher.h"
+#include "runtime/watching.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::hooks;

@@ -4,11 +4,11 @@
 
 #include <utility>
 
-#include "hooks/calls/report_set.h"
-#include "hooks/elf/image.h"
-#include "hooks/interpose/next.h"
+#include "elf/image.h"
+#include "elf/next.h"
 #include "hooks/patch/patcher.h"
 #include "hooks/relocate/redirect.h"
+#include "report/report_set.h"
 
 namespace pinmalloc::hooks {
 namespace {

@@ -1,8 +1,8 @@
 #include "hooks/patch/functions.h"
 
-#include "hooks/elf/image.h"
-#include "hooks/elf/search_order.h"
-#include "hooks/machine/machine.h"
+#include "elf/image.h"
+#include "elf/search_order.h"
+#include "hooks/patch/machine.h"
 
 namespace pinmalloc::hooks {
 namespace {

@@ -6,8 +6,8 @@
 #include "base/mutex.h"
 #include "base/text.h"
 #include "hooks/calls/funnel.h"
-#include "hooks/machine/machine.h"
 #include "hooks/patch/functions.h"
+#include "hooks/patch/machine.h"
 
 namespace pinmalloc::hooks {
 namespace {

@@ -3,7 +3,7 @@
 // end in syscall(), which is diverted too; so both hear, whoever comes first.
 #pragma once
 
-#include "hooks/failure.h"
+#include "report/failure.h"
 
 namespace pinmalloc::hooks {
 

@@ -10,10 +10,10 @@
 #include <new>
 #include <utility>
 
-#include "hooks/elf/image.h"
-#include "hooks/elf/search_order.h"
-#include "hooks/interpose/names.h"
-#include "hooks/machine/machine.h"
+#include "elf/image.h"
+#include "elf/search_order.h"
+#include "hooks/calls/names.h"
+#include "hooks/patch/machine.h"
 
 namespace pinmalloc::hooks {
 namespace {

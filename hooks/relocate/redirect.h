@@ -2,7 +2,7 @@
 // filled.
 #pragma once
 
-#include "hooks/failure.h"
+#include "report/failure.h"
 
 namespace pinmalloc::hooks {
 

@@ -1,7 +1,7 @@
 #include "malloc/api/cxx_runtime.h"
 
 #include "base/message.h"
-#include "hooks/elf/image.h"
+#include "elf/image.h"
 
 #define GET_NEW_HANDLER "_ZSt15get_new_handlerv"
 #define THROW_BAD_ALLOC "_ZSt17__throw_bad_allocv"

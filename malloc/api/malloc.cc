@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "malloc/fast_paths.h"
-#include "malloc/layer.h"
+#include "malloc/core/fast_paths.h"
+#include "malloc/core/layer.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::heap;

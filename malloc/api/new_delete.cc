@@ -4,7 +4,7 @@
 #include <new>
 
 #include "malloc/api/cxx_runtime.h"
-#include "malloc/fast_paths.h"
+#include "malloc/core/fast_paths.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::heap;

@@ -1,6 +1,6 @@
 // How free spans go back to the kernel: chosen under the lock, reported and released without it.
-#include "hooks/dispatcher.h"
 #include "malloc/pages/heap.h"
+#include "report/dispatcher.h"
 
 namespace pinmalloc::heap {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "hooks/memory_manager.h"
 #include "malloc/pages/page_map.h"
+#include "runtime/memory_manager.h"
 
 namespace pinmalloc::heap {
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/pool.h"
 #include "malloc/pages/free_spans.h"
 #include "malloc/pages/page_map.h"
-#include "malloc/system/arena.h"
 
 namespace pinmalloc::heap {
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "malloc/misuse.h"
+#include "base/lifeline.h"
 #include "malloc/small/bin_limits.h"
 #include "malloc/small/bins.h"
-#include "malloc/small/lifeline.h"
+#include "malloc/small/misuse.h"
 #include "malloc/small/outbox.h"
 
 namespace pinmalloc::heap {

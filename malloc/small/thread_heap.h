@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "malloc/process_heap.h"
+#include "malloc/pages/process_heap.h"
 #include "malloc/small/biased_lock.h"
 #include "malloc/small/inbox.h"
 

@@ -1,9 +1,9 @@
 #include "malloc/system/huge_pages.h"
 
 #include "base/settings.h"
-#include "hooks/subscribers.h"
 #include "malloc/system/address_space.h"
 #include "malloc/system/os.h"
+#include "report/subscribers.h"
 
 namespace pinmalloc::heap {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "cache/tree.h"
+#include "cache/core/tree.h"
 #include "tests/cache/model_device.h"
 #include "tests/cache/standalone.h"
 

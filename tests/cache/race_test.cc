@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
-#include "cache/lanes.h"
-#include "hooks/quiesce.h"
+#include "cache/core/lanes.h"
+#include "report/quiesce.h"
 #include "tests/cache/model_device.h"
 #include "tests/cache/standalone.h"
 #include "tests/support/concurrency.h"

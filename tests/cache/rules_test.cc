@@ -3,10 +3,10 @@
 
 #include <vector>
 
+#include "base/kernel.h"
 #include "base/tally.h"
-#include "cache/kernel.h"
-#include "hooks/quiesce.h"
-#include "hooks/registrations.h"
+#include "report/quiesce.h"
+#include "report/registrations.h"
 #include "tests/cache/model_device.h"
 #include "tests/cache/standalone.h"
 #include "tests/support/concurrency.h"

@@ -1,8 +1,8 @@
 #include "tests/cache/standalone.h"
 
 #include "base/tally.h"
-#include "hooks/failure.h"
-#include "hooks/subscribers.h"
+#include "report/failure.h"
+#include "report/subscribers.h"
 
 using namespace pinmalloc;
 

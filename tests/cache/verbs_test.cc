@@ -5,7 +5,7 @@
 
 #include <cstdlib>
 
-#include "cache/kernel.h"
+#include "base/kernel.h"
 #include "tests/cache/holds.h"
 #include "tests/cache/real_memory.h"
 #include "tests/support/concurrency.h"

@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "malloc/fast_paths.h"
+#include "malloc/core/fast_paths.h"
 #include "tests/faults/failing_calls.h"
 #include "tests/hooks/fixtures.h"
 #include "tests/malloc/customer.h"

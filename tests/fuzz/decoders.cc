@@ -4,8 +4,8 @@
 #include <cstring>
 #include <vector>
 
-#include "hooks/machine/aarch64_decoder.h"
-#include "hooks/machine/x86_64_decoder.h"
+#include "elf/aarch64_decoder.h"
+#include "elf/x86_64_decoder.h"
 #include "tests/fuzz/fuzz.h"
 
 using namespace pinmalloc::hooks;

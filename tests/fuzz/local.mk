@@ -7,9 +7,9 @@ variant_fuzz = CXX='$(FUZZ_CXX)' CXXFLAGS='$(sanitizer_flags) -fsanitize=fuzzer-
 
 # What each target links.
 fuzzed_heap_calls = $(PLAIN_HEAP)
-fuzzed_settings = $(srcdir)/hooks/statistics_file.cc base/libbase.la
-fuzzed_maps_line = hooks/libreaders.la
-fuzzed_decoders = hooks/libreaders.la
+fuzzed_settings = $(srcdir)/runtime/statistics_file.cc base/libbase.la
+fuzzed_maps_line = elf/libobjects.la base/libbase.la
+fuzzed_decoders = elf/libobjects.la base/libbase.la
 
 fuzz: variants/fuzz/Makefile
 	$(MAKE) -C variants/fuzz $(FUZZ_TARGETS:%=fuzzer-%)

@@ -1,5 +1,5 @@
 // A line of /proc/self/maps. Whatever we accept, sscanf must read in the same way.
-#include "hooks/calls/maps_line.h"
+#include "base/maps_line.h"
 
 #include <sys/sysmacros.h>
 

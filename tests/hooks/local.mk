@@ -1,29 +1,61 @@
-check_PROGRAMS += tests/hooks/dispatcher_test
-TESTS += tests/hooks/dispatcher_test
-tests_hooks_dispatcher_test_SOURCES = tests/hooks/dispatcher_test.cc
-tests_hooks_dispatcher_test_CXXFLAGS = $(TEST_CXXFLAGS)
-tests_hooks_dispatcher_test_LDADD = hooks/libdispatcher.la base/libbase.la $(TEST_LIBS)
+if MANAGER_BUNDLED
+# One source, bound in different ways.
+hook_plugins = tests/hooks/lazy.so tests/hooks/now.so tests/hooks/no_plt.so tests/hooks/bare.so \
+    tests/hooks/inner/inner.so
+plugin_flags_lazy = -Wl,-z,lazy,--enable-new-dtags,-rpath,'$$ORIGIN/inner'
+plugin_flags_now = -Wl,-z,now,-z,relro,--disable-new-dtags,-rpath,'$$ORIGIN/inner'
+plugin_flags_no_plt = -fno-plt
+plugin_flags_bare = -nostartfiles
+BUILD_PLUGIN = $(AM_V_CCLD)$(MKDIR_P) $(@D) && $(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) -O1 -fno-builtin \
+    -fPIC -shared -Wl,-soname,$(@F),--default-symver -o $@ $< $(LIBS)
+$(hook_plugins): tests/hooks/plugin.c
+	$(BUILD_PLUGIN) $(plugin_flags_$(basename $(@F)))
+tests/hooks/raw_allocator.so: tests/hooks/raw_allocator.c
+	$(AM_V_CCLD)$(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) -fno-builtin -fPIC -shared -o $@ $<
+hook_fixtures = $(hook_plugins) tests/hooks/raw_allocator.so
+CLEANFILES += $(hook_fixtures)
 
-EXTRA_DIST += tests/hooks/interleaving.h
+check_PROGRAMS += tests/hooks/calls_test
+TESTS += tests/hooks/calls_test
+tests_hooks_calls_test_SOURCES = tests/hooks/calls_test.cc tests/hooks/fixtures.h
+tests_hooks_calls_test_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_hooks_calls_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_hooks_calls_test_LDADD = libpinmalloc.la $(TEST_LIBS)
+EXTRA_tests_hooks_calls_test_DEPENDENCIES = $(hook_fixtures)
 
-check_PROGRAMS += tests/hooks/subscribers_test
-TESTS += tests/hooks/subscribers_test
-tests_hooks_subscribers_test_SOURCES = tests/hooks/subscribers_test.cc
-tests_hooks_subscribers_test_CXXFLAGS = $(TEST_CXXFLAGS)
-tests_hooks_subscribers_test_LDADD = hooks/libdispatcher.la base/libbase.la $(TEST_LIBS)
+check_PROGRAMS += tests/hooks/redirect_test
+TESTS += tests/hooks/redirect_test
+tests_hooks_redirect_test_SOURCES = tests/hooks/redirect_test.cc
+tests_hooks_redirect_test_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_hooks_redirect_test_LDFLAGS = $(TEST_LINK_FLAGS) -export-dynamic
+tests_hooks_redirect_test_LDADD = libpinmalloc.la $(TEST_LIBS)
+EXTRA_tests_hooks_redirect_test_DEPENDENCIES = $(hook_fixtures)
 
-check_PROGRAMS += tests/hooks/gate_test
-TESTS += tests/hooks/gate_test
-tests_hooks_gate_test_SOURCES = tests/hooks/gate_test.cc
-tests_hooks_gate_test_CXXFLAGS = $(TEST_CXXFLAGS)
-tests_hooks_gate_test_LDADD = hooks/libdispatcher.la base/libbase.la $(TEST_LIBS)
+# These load pinmalloc themselves.
+check_PROGRAMS += tests/hooks/late_test
+TESTS += tests/hooks/late_test
+tests_hooks_late_test_SOURCES = tests/hooks/late_test.cc
+tests_hooks_late_test_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_hooks_late_test_LDADD = $(TEST_LIBS)
 
-check_PROGRAMS += tests/hooks/dmtcp_test
-TESTS += tests/hooks/dmtcp_test
-tests_hooks_dmtcp_test_SOURCES = tests/hooks/dmtcp_test.cc
-tests_hooks_dmtcp_test_CXXFLAGS = $(TEST_CXXFLAGS)
-tests_hooks_dmtcp_test_LDADD = hooks/libdispatcher.la base/libbase.la $(TEST_LIBS)
+check_PROGRAMS += tests/hooks/releases_test tests/hooks/register
+TESTS += tests/hooks/releases_test tests/hooks/loading_test.sh
+tests_hooks_releases_test_SOURCES = tests/hooks/releases_test.cc \
+    tests/hooks/listeners.cc tests/hooks/listeners.h
+tests_hooks_releases_test_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_hooks_releases_test_LDADD = $(TEST_LIBS)
+EXTRA_tests_hooks_releases_test_DEPENDENCIES = $(hook_fixtures)
 
-SANITIZER_TESTS += tests/hooks/subscribers_test tests/hooks/gate_test tests/hooks/dmtcp_test
+if HAVE_FABRIC
+check_PROGRAMS += tests/hooks/libfabric_test
+VERBS_TEST_HELPERS += tests/hooks/libfabric_test
+VERBS_TESTS += tests/hooks/libfabric_test.sh
+tests_hooks_libfabric_test_SOURCES = tests/hooks/libfabric_test.cc
+tests_hooks_libfabric_test_CXXFLAGS = $(TEST_CXXFLAGS) $(FABRIC_CFLAGS)
+tests_hooks_libfabric_test_LDADD = $(TEST_LIBS) $(FABRIC_LIBS)
+endif
+endif
 
-include tests/hooks/mechanisms.mk
+EXTRA_DIST += tests/hooks/late.py tests/hooks/libfabric_test.sh \
+    tests/hooks/loading_test.sh tests/hooks/plugin.c \
+    tests/hooks/raw_allocator.c

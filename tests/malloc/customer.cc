@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
-#include "hooks/dispatcher.h"
-#include "malloc/fast_paths.h"
+#include "malloc/core/fast_paths.h"
+#include "report/dispatcher.h"
 #include "tests/support/test.h"
 
 using namespace pinmalloc;

@@ -5,7 +5,7 @@
 #include <atomic>
 
 #include "base/guards.h"
-#include "malloc/allocator.h"
+#include "malloc/core/allocator.h"
 #include "tests/support/choices.h"
 
 namespace test {

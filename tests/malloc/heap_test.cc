@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-#include "hooks/subscribers.h"
+#include "report/subscribers.h"
 #include "tests/support/choices.h"
 #include "tests/support/process.h"
 #include "tests/support/test.h"

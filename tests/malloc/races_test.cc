@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "malloc/fast_paths.h"
+#include "malloc/core/fast_paths.h"
 #include "malloc/small/thread_heap.h"
 #include "tests/malloc/customer.h"
 #include "tests/support/concurrency.h"

@@ -44,5 +44,5 @@ lacks "of a thread's stack" hooks/interpose/threads.cc '/const Report report(/d'
 lacks "of dlclose" hooks/interpose/unloading.cc 's/closing->add(image->range())//'
 
 check "a gate that stays closed: a hang" \
-    catches hang hooks/quiesce.cc '/^void end_turn/,/^}/{/gate::open/d}'
+    catches hang report/quiesce.cc '/^void end_turn/,/^}/{/gate::open/d}'
 finish

@@ -1,6 +1,5 @@
-TESTS += tests/tools/doctor_test.sh tests/tools/run_test.sh tests/tools/statistics_test.sh
+TESTS += tests/tools/doctor_test.sh tests/tools/run_test.sh
 EXTRA_DIST += \
     tests/tools/doctor_test.sh \
     tests/tools/releaser.c \
-    tests/tools/run_test.sh \
-    tests/tools/statistics_test.sh
+    tests/tools/run_test.sh

@@ -6,7 +6,7 @@
 
 #include <deque>
 
-#include "cache/kernel.h"
+#include "base/kernel.h"
 #include "tests/compat/verbs/fixture.h"
 #include "tests/support/concurrency.h"
 

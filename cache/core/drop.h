@@ -1,0 +1,41 @@
+// Deregistering the entries that the ledger has doomed.
+#pragma once
+
+#include "base/guards.h"
+#include "cache/core/lanes.h"
+#include "cache/core/releases.h"
+#include "report/gate.h"
+
+namespace pinmalloc::cache {
+
+// Any work that may call a back end. The heap releases nothing meanwhile.
+struct SlowPath {
+    KeepErrno keep_errno;
+    NoCancellation no_cancellation;
+    hooks::GateSection section{"the registration cache"};
+};
+
+// A back end may hold its own locks here, so the releases that it causes drop nothing.
+class InBackend : Immovable {
+  public:
+    InBackend() { ++this_thread.backend_calls; }
+    ~InBackend() { --this_thread.backend_calls; }
+};
+
+struct Selection {
+    const Cache* cache = nullptr;  // Null for all.
+    Range range = everywhere;
+    bool in_report = false;
+    bool in_backend = this_thread.backend_calls != 0;
+};
+
+// Both need a SlowPath or a report around them.
+void drop_doomed(Selection selection);
+// Also waits for those that other threads have begun to drop.
+void drop_doomed_and_wait(Selection selection);
+
+void flush(Cache* cache_or_all);
+// Leaves other threads' drops to the gate, which waits for them within a time limit.
+void flush_for_quiesce();
+
+}  // namespace pinmalloc::cache

@@ -1,0 +1,109 @@
+#include "cache/core/errors.h"
+
+#include <sys/mman.h>
+
+#include <array>
+#include <cstdarg>
+#include <cstdio>
+#include <cstring>
+
+#include "cache/core/ledger.h"
+#include "cache/core/limits.h"
+#include "report/failure.h"
+
+namespace pinmalloc::cache {
+namespace {
+
+PINMALLOC_THREAD_LOCAL std::array<char, 288> reason{};
+
+Bytes pinned_by_all_caches() {
+    const Ledger ledger;
+    Bytes total = 0;
+    for (const Cache* cache : books.caches) total += cache->contents.load.bytes;
+    return total;
+}
+
+bool has_refused_entries(const Cache& cache) {
+    const Ledger ledger;
+    return !cache.contents.refused.empty();
+}
+
+}  // namespace
+
+int explain(int code, const char* format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason.data(), reason.size(), format, arguments);
+    va_end(arguments);
+    pinmalloc_private_set_reason(reason.data());
+    return code;
+}
+
+bool is_mapped(Range pages) {
+    return msync(pages.pointer(), pages.size(), MS_ASYNC) == 0 || errno != ENOMEM;
+}
+
+int explain_impossible(const Cache& cache, const Request& request) {
+    const Bytes size = request.pages.size();
+    if (cache.created_in != generation && !cache.device.usable_after_fork) {
+        return explain(EPERM, "%s is shared with the parent process; make a new one after fork",
+                       cache.device.name);
+    }
+    if (size > cache.device.backend.max_length) {
+        return explain(E2BIG, "cannot register %zu bytes: %s takes at most %zu at a time", size,
+                       cache.device.name, cache.device.backend.max_length);
+    }
+    if (size > cache.limit.bytes) {
+        return explain(ENOBUFS, "cannot register %zu bytes: the cache's max_bytes is %zu", size,
+                       cache.limit.bytes);
+    }
+    return 0;
+}
+
+int explain_no_memory() { return explain(ENOMEM, "cannot map memory for the cache's own records"); }
+
+int explain_full_cache(const Cache& cache, const Request& request, Load load) {
+    if (has_refused_entries(cache)) {
+        return explain(ENOBUFS, "the cache is full, and %s refuses to deregister what is idle",
+                       cache.device.name);
+    }
+    if (load.count >= cache.limit.count) {
+        return explain(ENOBUFS, "all %zu registrations that %s allows are in use; put some back",
+                       load.count,
+                       load.count < cache.device.max_count ? "max_count" : cache.device.name);
+    }
+    return explain(ENOBUFS,
+                   "cannot register %zu bytes: %zu are in use, and the cache's max_bytes is %zu",
+                   request.pages.size(), load.bytes, cache.limit.bytes);
+}
+
+int explain_refusal(const Cache& cache, const Request& request, int code) {
+    const Bytes size = request.bytes.size();
+    void* address = request.bytes.pointer();
+    if (!is_mapped(request.pages)) {
+        return explain(EFAULT, "cannot register %zu bytes at %p: part of the range is not mapped",
+                       size, address);
+    }
+    if (code == EFAULT) {
+        return explain(code,
+                       "cannot register %zu bytes at %p: the pages are protected, or of a kind "
+                       "that %s cannot pin, such as a file's",
+                       size, address, cache.device.name);
+    }
+    const Bytes lockable = lockable_bytes();
+    if (lockable != SIZE_MAX && (code == ENOMEM || (code == EPERM && lockable == 0))) {
+        const Bytes ours = pinned_by_all_caches();
+        const Bytes others = std::max(pinned_by_process(), ours) - ours;
+        return explain(code,
+                       "cannot pin %zu KiB more: %zu KiB are pinned and in use in caches and %zu "
+                       "KiB outside them, and RLIMIT_MEMLOCK is %zu KiB (for rings, per user); "
+                       "raise it with `ulimit -l`, memlock in /etc/security/limits.conf, or "
+                       "systemd's LimitMEMLOCK",
+                       request.pages.size() / 1_KiB, ours / 1_KiB, others / 1_KiB,
+                       lockable / 1_KiB);
+    }
+    return explain(code, "%s refused %zu bytes at %p with access %#x: %s", cache.device.name, size,
+                   address, request.access & ~unsigned{PINMALLOC_ACCESS_PRIVATE}, strerror(code));
+}
+
+}  // namespace pinmalloc::cache

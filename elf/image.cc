@@ -1,0 +1,81 @@
+#include "elf/image.h"
+
+#include <dlfcn.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "base/raw_syscall.h"
+
+namespace pinmalloc::elf {
+
+Object Image::object() const {
+    for (const ElfW(Phdr) & header : headers_) {
+        if (header.p_type != PT_DYNAMIC) continue;
+        return {base_, pointer_to<const ElfW(Dyn)>(range_of(header).begin)};
+    }
+    return {base_, nullptr};
+}
+
+bool Image::is_kernels() const { return range().contains(getauxval(AT_SYSINFO_EHDR)); }
+
+Range Image::range() const {
+    Range all;
+    for (const ElfW(Phdr) & header : headers_) {
+        if (header.p_type == PT_LOAD) all = all.hull(range_of(header));
+    }
+    return all.whole_pages();
+}
+
+int Image::protection_at(Address address) const {
+    int protection = PROT_READ;
+    for (const ElfW(Phdr) & header : headers_) {
+        const Range range = range_of(header);
+        const Range sealed{align_down(range.begin, page_size()),
+                           align_down(range.end, page_size())};
+        if (header.p_type == PT_GNU_RELRO && sealed.contains(address)) return PROT_READ;
+        if (header.p_type != PT_LOAD || !range.contains(address)) continue;
+        if ((header.p_flags & PF_W) != 0) protection |= PROT_WRITE;
+        if ((header.p_flags & PF_X) != 0) protection |= PROT_EXEC;
+    }
+    return protection;
+}
+
+bool Image::store(Address address, Address value) const {
+    const int protection = protection_at(address);
+    const auto protect = [&](int wanted) {
+        return (protection & PROT_WRITE) != 0 ||
+               raw_syscall(SYS_mprotect, align_down(address, page_size()), page_size(), wanted) ==
+                   0;
+    };
+    if (!protect(protection | PROT_WRITE)) return false;
+    __atomic_store_n(pointer_to<Address>(address), value, __ATOMIC_RELEASE);
+    protect(protection);
+    return true;
+}
+
+std::optional<Image> image_at(const void* address) {
+    std::optional<Image> found;
+    for_each_image([&](const Image& image) {
+        if (!found && image.range().contains(address_of(address))) found = image;
+    });
+    return found;
+}
+
+unsigned long long objects_ever_loaded() {
+    unsigned long long count = 0;
+    dl_iterate_phdr(
+        [](dl_phdr_info* info, std::size_t /*size*/, void* result) {
+            *static_cast<unsigned long long*>(result) = info->dlpi_adds;
+            return 1;
+        },
+        &count);
+    return count;
+}
+
+// dladdr takes the lock that dlopen holds throughout, and leaves dlerror alone.
+void wait_for_loader() {
+    Dl_info unused;
+    dladdr(nullptr, &unused);
+}
+
+}  // namespace pinmalloc::elf

@@ -1,0 +1,88 @@
+// The segments of each loaded object. Allocates nothing, but takes the loader's lock.
+#pragma once
+
+#include <link.h>
+
+#include <optional>
+#include <span>
+
+#include "elf/object.h"
+
+namespace pinmalloc::elf {
+
+// Valid for as long as the object stays loaded.
+class Image {
+  public:
+    explicit Image(const dl_phdr_info& info)
+        : base_(info.dlpi_addr), path_(info.dlpi_name), headers_(info.dlpi_phdr, info.dlpi_phnum) {}
+
+    // Empty for the main program.
+    const char* path() const { return path_; }
+    Object object() const;
+
+    // The vDSO, which has some of libc's names with other conventions.
+    bool is_kernels() const;
+
+    // The pages that unloading it would unmap.
+    Range range() const;
+
+    // Calls `visit(Range)` for each readable segment of code.
+    template <typename Visit>
+    void for_each_code_segment(Visit visit) const {
+        for (const ElfW(Phdr) & header : headers_) {
+            const bool code = (header.p_flags & (PF_R | PF_X)) == (PF_R | PF_X);
+            if (header.p_type == PT_LOAD && code) visit(range_of(header));
+        }
+    }
+
+    // Stores an aligned word, even in a page that the loader has made read-only.
+    [[nodiscard]] bool store(Address address, Address value) const;
+
+  private:
+    Range range_of(const ElfW(Phdr) & header) const {
+        return Range::at(base_ + header.p_vaddr, header.p_memsz);
+    }
+    int protection_at(Address address) const;
+
+    Address base_;
+    const char* path_;
+    std::span<const ElfW(Phdr)> headers_;
+};
+
+// Calls `visit(const Image&)` in the order of loading. No object comes or goes meanwhile, but one
+// that another thread is loading may not be relocated yet.
+template <typename Visit>
+void for_each_image(Visit visit) {
+    dl_iterate_phdr(
+        [](dl_phdr_info* info, std::size_t /*size*/, void* context) {
+            (*static_cast<Visit*>(context))(Image(*info));
+            return 0;
+        },
+        &visit);
+}
+
+std::optional<Image> image_at(const void* address);
+
+// How many objects have ever been loaded.
+unsigned long long objects_ever_loaded();
+
+// Waits for any dlopen that another thread is in.
+void wait_for_loader();
+
+// Calls `work()` while every object is relocated, none comes or goes, and no other thread does
+// this.
+template <typename Work>
+void while_loader_rests(Work work) {
+    bool done = false;
+    while (!done) {
+        const unsigned long long loaded = objects_ever_loaded();
+        wait_for_loader();
+        for_each_image([&](const Image& /*image*/) {
+            if (done || objects_ever_loaded() != loaded) return;
+            done = true;
+            work();
+        });
+    }
+}
+
+}  // namespace pinmalloc::elf

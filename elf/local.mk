@@ -1,0 +1,11 @@
+noinst_LTLIBRARIES += elf/libobjects.la
+libpinmalloc_la_LIBADD += elf/libobjects.la
+
+elf_libobjects_la_CXXFLAGS = $(LIBRARY_CXXFLAGS)
+elf_libobjects_la_SOURCES = \
+    elf/aarch64_decoder.cc elf/aarch64_decoder.h \
+    elf/image.cc elf/image.h \
+    elf/next.h \
+    elf/object.cc elf/object.h \
+    elf/search_order.cc elf/search_order.h \
+    elf/x86_64_decoder.cc elf/x86_64_decoder.h

@@ -1,0 +1,88 @@
+#include "elf/object.h"
+
+#include <sys/auxv.h>
+
+namespace pinmalloc::elf {
+namespace {
+
+constexpr ElfW(Half) hidden_version = 0x8000;
+
+Address entry(const ElfW(Dyn) * dynamic, ElfW(Sxword) tag) {
+    for (; dynamic != nullptr && dynamic->d_tag != DT_NULL; ++dynamic) {
+        if (dynamic->d_tag == tag) return dynamic->d_un.d_ptr;
+    }
+    return 0;
+}
+
+// The loader has added the base to these entries, unless the section is read-only.
+template <typename T>
+const T* table(Address base, const ElfW(Dyn) * dynamic, ElfW(Sxword) tag) {
+    const Address address = entry(dynamic, tag);
+    return pointer_to<const T>(address != 0 && address < base ? base + address : address);
+}
+
+std::uint32_t gnu_hash_of(const char* name) {
+    std::uint32_t hash = 5381;
+    for (; *name != '\0'; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);
+    return hash;
+}
+
+}  // namespace
+
+Object::Object(Address base, const ElfW(Dyn) * dynamic)
+    : base_(base),
+      names_(table<char>(base, dynamic, DT_STRTAB)),
+      symbols_(table<Symbol>(base, dynamic, DT_SYMTAB)),
+      versions_(table<ElfW(Half)>(base, dynamic, DT_VERSYM)),
+      gnu_hash_(table<std::uint32_t>(base, dynamic, DT_GNU_HASH)),
+      old_hash_(table<std::uint32_t>(base, dynamic, DT_HASH)),
+      data_relocations_(table<Relocation>(base, dynamic, DT_RELA),
+                        entry(dynamic, DT_RELASZ) / sizeof(Relocation)),
+      call_relocations_(table<Relocation>(base, dynamic, DT_JMPREL),
+                        entry(dynamic, DT_PLTRELSZ) / sizeof(Relocation)) {
+    // These lead the table, are most of it, and name no symbol.
+    const std::size_t relative = entry(dynamic, DT_RELACOUNT);
+    data_relocations_ = data_relocations_.subspan(std::min(relative, data_relocations_.size()));
+}
+
+bool Object::is_definition(std::uint32_t index, const char* name) const {
+    const Symbol& candidate = symbols_[index];
+    return candidate.st_shndx != SHN_UNDEF && candidate.st_value != 0 &&
+           (versions_ == nullptr || (versions_[index] & hidden_version) == 0) &&
+           same_name(names_ + candidate.st_name, name);
+}
+
+const Object::Symbol* Object::symbol(const char* name) const {
+    if (gnu_hash_ == nullptr) {
+        const std::uint32_t count = old_hash_ != nullptr ? old_hash_[1] : 0;
+        for (std::uint32_t index = 1; index < count; ++index) {
+            if (is_definition(index, name)) return symbols_ + index;
+        }
+        return nullptr;
+    }
+    const std::uint32_t bucket_count = gnu_hash_[0];
+    const std::uint32_t first_index = gnu_hash_[1];
+    const std::uint32_t* buckets = gnu_hash_ + 4 + gnu_hash_[2] * (sizeof(Address) / 4);
+    const std::uint32_t* chains = buckets + bucket_count;
+    std::uint32_t index = bucket_count != 0 ? buckets[gnu_hash_of(name) % bucket_count] : 0;
+    for (; index != 0; ++index) {
+        if (is_definition(index, name)) return symbols_ + index;
+        if ((chains[index - first_index] & 1) != 0) break;
+    }
+    return nullptr;
+}
+
+void* Object::definition(const char* name) const {
+    const Symbol* found = symbol(name);
+    if (found == nullptr) return nullptr;
+    void* address = pointer_to(base_ + found->st_value);
+    if (ELF64_ST_TYPE(found->st_info) != STT_GNU_IFUNC) return address;
+    return reinterpret_cast<void* (*)(unsigned long, void*)>(address)(getauxval(AT_HWCAP), nullptr);
+}
+
+Range Object::extent(const char* name) const {
+    const Symbol* found = symbol(name);
+    return found != nullptr ? Range::at(base_ + found->st_value, found->st_size) : Range{};
+}
+
+}  // namespace pinmalloc::elf

@@ -1,0 +1,97 @@
+#include "malloc/core/allocator.h"
+
+#include <cstring>
+
+#include "malloc/core/blocks.h"
+#include "malloc/core/foreign.h"
+#include "malloc/core/this_thread.h"
+#include "malloc/small/threads.h"
+#include "report/dispatcher.h"
+
+namespace pinmalloc::heap {
+namespace {
+
+void* try_allocate_large(Request request) {
+    const auto [span, dirty, fresh] = process_heap.allocate_large(
+        Pages::to_hold(std::max<Bytes>(request.size, 1)), std::max(request.alignment, Pages::size));
+    if (span == nullptr) return nullptr;
+    if (request.zeroed && !dirty.empty()) memset(dirty.pointer(), 0, dirty.size());
+    return span->range().pointer();
+}
+
+void empty_caches() {
+    if (ThreadCache* cache = current_cache()) cache->flush();
+    collect_all_mail();
+}
+
+// Returns whether the heap's retained memory may need a look.
+bool deallocate_small(FreeBlock* block, Tag tag, Caller caller) {
+    const SizeClass size_class = class_of_tag(tag);
+    ThreadCache* cache = current_cache();
+    // libc also frees after a thread's destructors have run, when nothing would give a cache back.
+    if (cache == nullptr && !caller.is_system_library()) cache = attach_cache();
+    if (cache == nullptr) {
+        page_map.slab(address_of(block))->owner.load()->post(size_class, {block, 1}, block);
+        return true;
+    }
+    if (cache->top[size_class] == block || cache->outbox.has_just_taken(block, tag)) {
+        misuse::double_free(block);
+    }
+    if (tag - size_class != cache->heap.first_tag()) {
+        if (cache->lets_roam(size_class)) return !cache->try_push(size_class, block);
+        return cache->outbox.add(block, tag);
+    }
+    return !cache->try_push(size_class, block) && cache->overflow(size_class, block);
+}
+
+}  // namespace
+
+void* try_allocate(Request request) {
+    const Bytes size = align_up(std::max<Bytes>(request.size, 1), request.alignment);
+    if (size > largest_small_block || request.alignment > Pages::size)
+        return try_allocate_large(request);
+    ThreadCache* cache = current_cache();
+    void* block = cache != nullptr ? cache->allocate(class_for(size))
+                                   : allocate_without_cache(class_for(size));
+    return request.zeroed && block != nullptr ? memset(block, 0, size) : block;
+}
+
+void* allocate(Request request, Caller caller) {
+    if (request.size > largest_request || request.alignment > largest_request) return nullptr;
+    void* block = try_allocate(request);
+    if (block != nullptr) [[likely]]
+        return block;
+    empty_caches();
+    block = try_allocate(request);
+    if (block != nullptr || !caller.may_release()) return block;
+    process_heap.release_everything();
+    return try_allocate(request);
+}
+
+void deallocate(void* block, Caller caller) {
+    if (const Tag tag = page_map.tag(address_of(block))) {
+        if (!deallocate_small(static_cast<FreeBlock*>(block), tag, caller)) return;
+    } else if (!process_heap.free_large(address_of(block))) {
+        foreign::deallocate(block, caller);
+    }
+    settle(caller);
+}
+
+Bytes usable_size(const void* block) {
+    if (const Tag tag = page_map.tag(address_of(block))) return block_size(class_of_tag(tag));
+    const Span* span = large_block_at(block);
+    return span != nullptr ? span->range().size()
+                           : foreign::usable_size("malloc_usable_size", block);
+}
+
+bool trim(Bytes kept) {
+    empty_caches();
+    return hooks::heap_may_release() && process_heap.release_all_but(Pages::in(kept));
+}
+
+void settle(Caller caller) {
+    process_heap.tick();
+    if (process_heap.has_surplus() && caller.may_release()) process_heap.release_surplus();
+}
+
+}  // namespace pinmalloc::heap

@@ -1,0 +1,44 @@
+#include "malloc/core/blocks.h"
+
+#include <cstring>
+
+namespace pinmalloc::heap {
+
+Range small_block_around(const void* address) {
+    const Address at = address_of(address);
+    const Tag tag = page_map.tag(at);
+    if (tag == 0) return {};
+    const Range slab = page_map.slab(at)->range();
+    const Bytes size = block_size(class_of_tag(tag));
+    const Range block = Range::at(at - (at - slab.begin) % size, size);
+    return slab.contains(block) ? block : Range{};
+}
+
+Range block_at(const void* address) {
+    if (const Span* span = large_block_at(address)) return span->range();
+    const Range block = small_block_around(address);
+    return block.begin == address_of(address) ? block : Range{};
+}
+
+bool is_plain_memory(Range block) {
+    constexpr auto harmless =
+        PageMap::mapped_flag | static_cast<unsigned>(memory_manager::Mark::lock);
+    unsigned flags = 0;
+    for_each_page(block, [&](Address page) { flags |= page_map.flags(page); });
+    return (flags & ~harmless) == 0;
+}
+
+void* reallocate_through(Layer& layer, Range block, Bytes size, Caller caller) {
+    if (suits(block.size(), size)) return block.pointer();
+    const bool fits = size <= block.size();
+    // Room for more keeps the copying linear when a block grows by small steps.
+    const Bytes roomy = block.size() + block.size() / 4;
+    void* moved = !fits && size < roomy ? layer.allocate({roomy}, caller) : nullptr;
+    if (moved == nullptr) moved = layer.allocate({size}, caller);
+    if (moved == nullptr) return fits ? block.pointer() : nullptr;
+    memcpy(moved, block.pointer(), std::min(size, block.size()));
+    layer.deallocate(block.pointer(), caller);
+    return moved;
+}
+
+}  // namespace pinmalloc::heap

@@ -1,0 +1,37 @@
+// From an address to its block, and what layers that write to blocks have in common.
+#pragma once
+
+#include "malloc/core/layer.h"
+#include "malloc/pages/process_heap.h"
+#include "report/dispatcher.h"
+
+namespace pinmalloc::heap {
+
+// Null unless a live large block begins there.
+inline Span* large_block_at(const void* address) {
+    Span* span = page_map.span(address_of(address));
+    const bool found =
+        span != nullptr && span->is_large_block() && span->begin == address_of(address);
+    return found ? span : nullptr;
+}
+
+// The small block, live or free, that holds `address`. Empty if there is none.
+Range small_block_around(const void* address);
+
+// The block of either kind that begins at `address`. Empty if there is none.
+Range block_at(const void* address);
+
+// False if the program may have protected some of the block, mapped over it or kept it from a fork.
+bool is_plain_memory(Range block);
+
+// realloc, made of the layer's own allocate() and deallocate().
+void* reallocate_through(Layer& layer, Range block, Bytes size, Caller caller);
+
+// While this lives, the heap releases nothing on this thread.
+class Deferral : Immovable {
+  public:
+    Deferral() { hooks::defer_begin(); }
+    ~Deferral() { hooks::defer_end(); }
+};
+
+}  // namespace pinmalloc::heap

@@ -1,0 +1,58 @@
+#include "malloc/core/fast_paths.h"
+
+#include <cerrno>
+
+#include "malloc/core/layer.h"
+#include "malloc/core/start.h"
+#include "malloc/core/this_thread.h"
+
+namespace pinmalloc::heap {
+namespace {
+
+void* or_enomem(void* block) {
+    if (block == nullptr) [[unlikely]]
+        errno = ENOMEM;
+    return block;
+}
+
+[[gnu::noinline]] void overflow(ThreadCache& cache, FreeBlock* block, SizeClass size_class,
+                                Caller caller) {
+    if (cache.overflow(size_class, block)) settle(caller);
+}
+
+}  // namespace
+
+void* allocate_slowly(Bytes size, Caller caller) {
+    if (this_threads_bins->serves(size)) {
+        if (void* block = current_cache()->allocate(class_for(size))) return block;
+    }
+    return allocate_slowly(Request{size}, caller);
+}
+
+void* allocate_slowly(Request request, Caller caller) {
+    current_cache() == nullptr ? meet_thread() : start_once();
+    Layer* layer = Layer::outermost();
+    return or_enomem(layer != nullptr ? layer->allocate(request, caller)
+                                      : allocate(request, caller));
+}
+
+void* reallocate_slowly(void* block, Bytes size, Caller caller) {
+    Layer* layer = Layer::outermost();
+    return or_enomem(layer != nullptr ? layer->reallocate(block, size, caller)
+                                      : reallocate(block, size, caller));
+}
+
+void deallocate_slowly(void* block, Caller caller) {
+    if (block == nullptr) return;
+    if (current_cache() == nullptr) meet_thread();
+    Layer* layer = Layer::outermost();
+    layer != nullptr ? layer->deallocate(block, caller) : deallocate(block, caller);
+}
+
+void deallocate_past_bin(FreeBlock* block, SizeClass size_class, Caller caller) {
+    auto* cache = static_cast<ThreadCache*>(this_threads_bins);
+    if (!cache->try_pass_bin(size_class, block)) [[unlikely]]
+        overflow(*cache, block, size_class, caller);
+}
+
+}  // namespace pinmalloc::heap

@@ -1,0 +1,178 @@
+#include "malloc/layers/checker.h"
+
+#include "base/message.h"
+#include "malloc/core/blocks.h"
+#include "malloc/core/foreign.h"
+#include "malloc/core/this_thread.h"
+#include "malloc/layers/quarantine.h"
+#include "malloc/layers/shadow.h"
+#include "report/registrations.h"
+
+namespace pinmalloc::heap::check {
+namespace {
+
+// Mapped at the start, so that they take no address space while the mode is off.
+struct Records {
+    Shadow shadow;
+    Quarantine quarantine;
+};
+
+class Checker final : public Layer {
+  public:
+    bool running() const { return records_ != nullptr; }
+
+    void run(Records* records) {
+        records_ = records;
+        missed_some_ = process_heap.usage().mapped != 0;
+        add(*this);
+    }
+
+    void* allocate(Request request, Caller caller) override {
+        void* block = Layer::allocate(request, caller);
+        if (block == nullptr && request.size <= largest_request) {
+            empty_quarantine(caller);
+            block = Layer::allocate(request, caller);
+        }
+        if (block == nullptr) return nullptr;
+        const Deferral deferral;  // Rule 5: an allocation releases nothing.
+        if (!note_live(block)) {
+            Layer::deallocate(block, caller);
+            return nullptr;
+        }
+        check_free_lists_behind(block);
+        give_back(records_->quarantine.glance_at_newest(block_at(block).size()), caller);
+        return block;
+    }
+
+    void* reallocate(void* address, Bytes size, Caller caller) override {
+        Range block = live_block("realloc", address);
+        if (block.empty()) block = Range::at(address, foreign::usable_size("realloc", address));
+        return reallocate_through(*this, block, size, caller);
+    }
+
+    void deallocate(void* address, Caller caller) override {
+        const Range block = live_block("free", address);
+        if (block.empty() || !records_->shadow.cover(block.begin)) {
+            return Layer::deallocate(address, caller);
+        }
+        // The cache takes a lock to answer, as it does in its handler: the same moments are safe.
+        if (hooks::in_use_query != nullptr && caller.may_release() &&
+            hooks::registration_in_use(block)) {
+            fatal("free(%p): this %zu-byte block is freed while its registration is in use",
+                  address, block.size());
+        }
+        // Two threads may have found it live at once.
+        if (is_free(records_->shadow.exchange(block.begin, Status::quarantined))) {
+            misuse::double_free(address);
+        }
+        give_back(records_->quarantine.add(block, caller), caller);
+    }
+
+    Bytes usable_size(const void* address) override {
+        live_block("malloc_usable_size", address);
+        return Layer::usable_size(address);
+    }
+
+    bool trim(Bytes kept) override {
+        {
+            const Deferral deferral;  // Or the trim would find that it released nothing.
+            empty_quarantine({});
+        }
+        return Layer::trim(kept);
+    }
+
+    void verify_quarantine() {
+        records_->quarantine.empty([](void*) {});
+    }
+
+  private:
+    static bool is_free(Status status) {
+        return status == Status::quarantined || status == Status::given_back;
+    }
+
+    // Empty for what lies in no slab and begins no large block, which the heap can judge itself.
+    Range live_block(const char* function, const void* address) const {
+        const Range block = block_at(address);
+        if (block.empty() && page_map.tag(address_of(address)) == 0) return {};
+        if (const Range around = small_block_around(address); block.empty() && !around.empty()) {
+            fatal("%s(%p): invalid pointer: it points %zu bytes inside the block at %p", function,
+                  address, address_of(address) - around.begin, around.pointer());
+        }
+        const Status status = records_->shadow.status(block.begin);
+        if (is_free(status)) {
+            fatal("%s(%p): double free: the block is already free", function, address);
+        }
+        if (block.empty() || (status == Status::unseen && !missed_some_)) {
+            fatal("%s(%p): invalid pointer: malloc has not returned it", function, address);
+        }
+        return block;
+    }
+
+    bool note_live(const void* block) {
+        if (!records_->shadow.cover(address_of(block))) return false;
+        if (is_taken(records_->shadow.exchange(address_of(block), Status::live))) {
+            fatal("corrupted free list: it led to the block at %p, which is in use", block);
+        }
+        return true;
+    }
+
+    static bool is_taken(Status status) {
+        return status == Status::live || status == Status::quarantined;
+    }
+
+    // The link that a small block held has just become the head of its bin or of its slab's list.
+    // It is checked before the heap follows it.
+    void check_free_lists_behind(const void* block) const {
+        const Tag tag = page_map.tag(address_of(block));
+        if (tag == 0) return;
+        const auto check = [&](const FreeBlock* next, bool sound) {
+            if (next == nullptr || sound) return;
+            fatal(
+                "corrupted free list: the block at %p led to %p: it was written while free, "
+                "perhaps by an overflow of the block before it",
+                block, static_cast<const void*>(next));
+        };
+        const Bytes size = block_size(class_of_tag(tag));
+        if (const ThreadCache* cache = current_cache()) {
+            const FreeBlock* next = cache->top[class_of_tag(tag)];
+            check(next, small_block_around(next) == Range::at(next, size) &&
+                            !is_taken(records_->shadow.status(address_of(next))));
+        }
+        Span* slab = page_map.slab(address_of(block));
+        const FreeBlock* next = std::atomic_ref(slab->free).load(std::memory_order_relaxed);
+        check(next, slab->range().contains(address_of(next)) && !block_at(next).empty());
+    }
+
+    void give_back(void* block, Caller caller) {
+        if (block == nullptr) return;
+        records_->shadow.exchange(address_of(block), Status::given_back);
+        Layer::deallocate(block, caller);
+    }
+
+    void empty_quarantine(Caller caller) {
+        records_->quarantine.empty([&](void* block) { give_back(block, caller); });
+    }
+
+    Records* records_ = nullptr;
+    bool missed_some_ = false;  // Whether blocks were allocated before we began.
+};
+
+constinit Checker checker;
+
+[[gnu::destructor(101)]] void verify_at_exit() {
+    if (checker.running()) checker.verify_quarantine();
+}
+
+}  // namespace
+
+void start() {
+    if (checker.running()) return;
+    const Range records = Range::at(os::map(0, sizeof(Records)), sizeof(Records));
+    if (records.begin == 0) {
+        fatal("the checking mode cannot map its %zu bytes of records", records.size());
+    }
+    os::advise_huge_pages(records, false);
+    checker.run(pointer_to<Records>(records.begin));
+}
+
+}  // namespace pinmalloc::heap::check

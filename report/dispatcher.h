@@ -1,0 +1,59 @@
+// The one road of a release: source -> dispatcher -> handlers -> kernel.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "base/guards.h"
+#include "base/units.h"
+#include "report/gate.h"
+#include "report/subscribers.h"
+#include "report/watchers.h"
+
+namespace pinmalloc::hooks {
+
+// Brackets a release: handlers hear of it on construction, and of its end on destruction. Keeps
+// errno, is no cancellation point, and works in a signal handler. Waits while the gate is closed.
+class Report : Immovable {
+  public:
+    explicit Report(Range range);
+    ~Report();
+
+  private:
+    GateSection section_{"a release"};  // First: the audience may change during the wait.
+    Range range_;
+    Audience audience_;
+};
+
+// While this lives, the hooks under this thread skip `range`, since handlers have heard of it.
+class AlreadyReported : Immovable {
+  public:
+    explicit AlreadyReported(Range range);
+    ~AlreadyReported();
+
+    static bool covers(Range range);
+
+  private:
+    Range outer_;
+};
+
+template <typename Release>
+auto report_around(Range range, Release release) {
+    const Report report(range);
+    const AlreadyReported already_reported(range);
+    return release(range);
+}
+
+// Rules 4 and 6: false while this thread defers, or is anywhere inside a Report or another
+// section of the gate.
+bool heap_may_release();
+void defer_begin();
+void defer_end();
+
+struct ReportCounts {
+    std::size_t reports;
+    Bytes bytes;
+};
+ReportCounts report_counts();
+
+}  // namespace pinmalloc::hooks

@@ -1,0 +1,35 @@
+#include "report/report_set.h"
+
+#include <sys/mman.h>
+
+#include "hooks/calls/call.h"
+
+namespace pinmalloc::hooks {
+namespace {
+
+// As many as a process may have mappings, by default. Only the part in use is ever touched.
+constexpr std::size_t overflow_capacity = 65536;
+constexpr Bytes overflow_size = overflow_capacity * sizeof(Report);
+
+}  // namespace
+
+void ReportSet::add(Range range) {
+    if (range.empty() || AlreadyReported::covers(range)) return;
+    if (count_ < inline_capacity || make_room()) {
+        std::construct_at(place(count_++), range);
+    } else {
+        const Report without_bracket(range);
+    }
+}
+
+bool ReportSet::make_room() {
+    if (overflow_ != nullptr) return count_ < inline_capacity + overflow_capacity;
+    const long mapped = kernel(SYS_mmap, 0, overflow_size, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (!is_error(mapped)) overflow_ = pointer_to<Report>(mapped);
+    return overflow_ != nullptr;
+}
+
+void ReportSet::unmap_overflow() { kernel(SYS_munmap, overflow_, overflow_size); }
+
+}  // namespace pinmalloc::hooks

@@ -1,0 +1,52 @@
+// --with-memory-manager=bundled: our own heap.
+#include <search.h>
+
+#include "elf/search_order.h"
+#include "malloc/core/caller.h"
+#include "malloc/pages/process_heap.h"
+#include "runtime/memory_manager.h"
+
+namespace pinmalloc::memory_manager {
+namespace {
+
+// Symbols cannot tell: a profiler in front of us may pass calls on, and RTLD_DEEPBIND gives us a
+// view of our own. tsearch shows a block that libc has allocated, and tdelete has libc free it.
+bool heap_serves_libc() {
+    const auto same = [](const void*, const void*) { return 0; };
+    void* tree = nullptr;
+    const Address node = address_of(tsearch(nullptr, &tree, same));
+    tdelete(nullptr, &tree, same);
+    return heap::page_map.span(node) != nullptr;
+}
+
+// Behind a profiler that passes calls on, every caller looks like the profiler.
+bool sees_true_callers() {
+    return heap::callers_can_be_told_apart() &&
+           elf::first_definition("free") == elf::own_object().definition("free");
+}
+
+}  // namespace
+
+Standing start() {
+    static constinit std::atomic<bool> in_charge{false};
+    if (!in_charge && !heap_serves_libc()) return {Role::displaced, 0};
+    in_charge = true;
+    const unsigned rules = PINMALLOC_RULE_UNLOCKED | PINMALLOC_RULE_BRACKETED |
+                           PINMALLOC_RULE_NOT_REENTERED | PINMALLOC_RULE_DEFERRABLE;
+    return {Role::in_charge, sees_true_callers() ? rules | PINMALLOC_RULE_SAFE_MOMENTS : rules};
+}
+
+std::size_t counter(pinmalloc_counter_id id) {
+    const heap::Heap::Usage usage = heap::process_heap.usage();
+    switch (id) {
+        case PINMALLOC_MAPPED_BYTES: return usage.mapped;
+        case PINMALLOC_USED_BYTES: return usage.used;
+        case PINMALLOC_RETAINED_BYTES: return usage.retained;
+        case PINMALLOC_RELEASED_BYTES: return usage.released;
+        default: return 0;
+    }
+}
+
+void note_mark(Range range, Mark mark) { heap::process_heap.marks().note(range, mark); }
+
+}  // namespace pinmalloc::memory_manager

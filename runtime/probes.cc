@@ -1,0 +1,115 @@
+#include "runtime/probes.h"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "elf/image.h"
+#include "elf/search_order.h"
+#include "hooks/calls/funnel.h"
+#include "hooks/patch/machine.h"
+
+namespace pinmalloc::hooks {
+namespace {
+
+// Most calls skip the funnel while nobody watches.
+class Probing : Immovable {
+  public:
+    Probing() { watchers += static_cast<unsigned>(Watcher::each_probe); }
+    ~Probing() { watchers -= static_cast<unsigned>(Watcher::each_probe); }
+
+    bool saw_a_call() const { return calls_passed() != calls_before_; }
+
+  private:
+    unsigned calls_before_ = calls_passed();
+};
+
+// Whether a call of `name` comes through the funnel. The arguments are ones that the kernel
+// refuses.
+template <typename... Arguments>
+bool arrives(const char* name, Arguments... arguments) {
+    void* const function = elf::first_definition(name);
+    if (function == nullptr || function == elf::own_object().definition(name)) return true;
+    const Probing probing;
+    reinterpret_cast<long (*)(Arguments...)>(function)(arguments...);
+    return probing.saw_a_call();
+}
+
+bool a_checker_serves_malloc() {
+    bool found = false;
+    elf::for_each_image([&](const elf::Image& image) {
+        const elf::Object object = image.object();
+        found = found || strstr(image.path(), "/vgpreload_") != nullptr ||
+                (object.defines("malloc") && object.defines("__sanitizer_get_allocated_size"));
+    });
+    return found;
+}
+
+bool makes_own_system_calls(const elf::Image& image) {
+    bool found = false;
+    image.for_each_code_segment([&](Range code) {
+        for (const long number : {SYS_munmap, SYS_madvise, SYS_mremap}) {
+            found = found || machine::find_site(code, number).has_value();
+        }
+    });
+    return found;
+}
+
+// Large enough for most allocators to release at once, and to leave glibc's thresholds alone.
+bool large_block_goes_unseen() {
+    constexpr Bytes size = 64_MiB;
+    void* (*volatile const allocate)(size_t) = malloc;
+    void (*volatile const deallocate)(void*) = free;
+    void* block = allocate(size);
+    if (block == nullptr) return false;
+    const Address page = align_down(address_of(block) + size / 2, page_size());
+    *pointer_to<volatile char>(page) = 1;
+    const Probing probing;
+    deallocate(block);
+    return !probing.saw_a_call() && !is_resident(page);
+}
+
+}  // namespace
+
+bool is_resident(Address page) {
+    // qemu-user answers with a byte for each of its host's pages.
+    std::array<unsigned char, 64_KiB / 4_KiB> states{};
+    return kernel(SYS_mincore, page, 1, states.data()) == 0 && (states[0] & 1) != 0;
+}
+
+Failure probe_mappings() {
+    constexpr long odd = 1;
+    if (arrives("munmap", odd, 0L) && arrives("madvise", odd, 0L, MADV_DONTNEED) &&
+        arrives("mmap", odd, 0L, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L) &&
+        arrives("mremap", odd, 0L, 0L, 0) && arrives("shmdt", odd)) {
+        return {};
+    }
+    return {ENOTSUP,
+            "another library replaces munmap or its kin, and goes straight to the kernel; link or "
+            "preload pinmalloc ahead of it"};
+}
+
+bool probe_files() {
+    const NoCancellation no_cancellation;
+    return arrives("fallocate", -1, 0, 0L, 0L) && arrives("open", "", O_TRUNC | O_WRONLY, 0);
+}
+
+Failure probe_foreign_allocator() {
+    if (a_checker_serves_malloc()) {
+        return {ENOTSUP,
+                "a sanitizer or Valgrind serves malloc, and releases memory with system calls of "
+                "its own, which cannot be seen"};
+    }
+    void* const function = elf::first_definition("malloc");
+    if (function == elf::libc_object().definition("malloc")) return {};
+    const std::optional<elf::Image> allocator = elf::image_at(function);
+    // Ours comes first where UCX has since put its own allocator into every relocation.
+    const bool foreign = allocator && function != elf::own_object().definition("malloc");
+    if ((foreign && makes_own_system_calls(*allocator)) || large_block_goes_unseen()) {
+        return {ENOTSUP,
+                "another allocator serves malloc, and releases memory with system calls of its "
+                "own, which cannot be seen; link or preload pinmalloc ahead of it"};
+    }
+    return {};
+}
+
+}  // namespace pinmalloc::hooks

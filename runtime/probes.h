@@ -1,0 +1,20 @@
+// Quick checks, before the first registration, that nothing stands between a release and the hooks.
+#pragma once
+
+#include "base/units.h"
+#include "report/failure.h"
+
+namespace pinmalloc::hooks {
+
+// Whether munmap and its kin, as the program would call them, arrive.
+Failure probe_mappings();
+
+// Whether the ways to cut a file short do, in a libc that has been patched.
+bool probe_files();
+
+// Whether the allocator that serves malloc in our place releases through libc.
+Failure probe_foreign_allocator();
+
+bool is_resident(Address page);
+
+}  // namespace pinmalloc::hooks

@@ -1,0 +1,17 @@
+check_PROGRAMS += tests/runtime/manager_test
+TESTS += tests/runtime/manager_test
+tests_runtime_manager_test_SOURCES = tests/runtime/manager_test.cc
+tests_runtime_manager_test_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_runtime_manager_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_runtime_manager_test_LDADD = libpinmalloc.la base/libbase.la $(TEST_LIBS)
+
+TESTS += tests/runtime/foreign_lam_test.sh
+if MANAGER_BUNDLED
+SLOW_TESTS += tests/runtime/every_manager_test.sh
+endif
+EXTRA_DIST += \
+    tests/runtime/every_manager_test.sh \
+    tests/runtime/foreign_lam_test.sh tests/runtime/foreign_lam.c tests/runtime/foreign_lam_user.c
+
+TESTS += tests/runtime/statistics_test.sh
+EXTRA_DIST += tests/runtime/statistics_test.sh
