@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-namespace pinmalloc::cache {
+namespace pinmalloc {
 
 inline bool linux_is_before(const char* release) {
     utsname system{};
@@ -18,4 +18,4 @@ inline bool fork_takes_pinned_pages() { return linux_is_before("5.12"); }
 // A ring's buffer stays charged for about a second after its slot is emptied.
 inline bool rings_unpin_late() { return linux_is_before("6.4"); }
 
-}  // namespace pinmalloc::cache
+}  // namespace pinmalloc

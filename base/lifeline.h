@@ -4,14 +4,13 @@
 
 #include <cerrno>
 
-namespace pinmalloc::heap {
+namespace pinmalloc {
 
-// Shows that a thread has exited without letting go: the kernel marks the robust mutexes it held.
+// Ties a record to a thread, and shows when that thread has exited without letting go: the kernel
+// marks the robust mutexes that it held.
 class Lifeline {
   public:
-    Lifeline() { reset(); }
-
-    // Also for a forked child, where nobody holds it any more.
+    // Before the first use; and in a forked child, where nobody holds it any more.
     void reset() {
         pthread_mutexattr_t robust;
         pthread_mutexattr_init(&robust);
@@ -19,19 +18,15 @@ class Lifeline {
         pthread_mutex_init(&mutex_, &robust);
     }
 
-    void hold() { (void)pthread_mutex_trylock(&mutex_); }
-    void let_go() { pthread_mutex_unlock(&mutex_); }
-
-    // If so, it is free to be held again.
-    bool holder_has_exited() {
+    // Succeeds unless a live thread holds it.
+    bool try_hold() {
         const int status = pthread_mutex_trylock(&mutex_);
-        if (status == EOWNERDEAD) pthread_mutex_consistent(&mutex_);
-        if (status == EOWNERDEAD || status == 0) let_go();
-        return status == EOWNERDEAD;
+        return status == 0 || (status == EOWNERDEAD && pthread_mutex_consistent(&mutex_) == 0);
     }
+    void let_go() { pthread_mutex_unlock(&mutex_); }
 
   private:
     pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
 };
 
-}  // namespace pinmalloc::heap
+}  // namespace pinmalloc

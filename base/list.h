@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/assert.h"
+
 namespace pinmalloc {
 
 template <typename T>
@@ -34,6 +36,7 @@ class List {
 
     void remove(T* item) {
         const auto [previous, next] = item->*links;
+        PINMALLOC_ASSERT(link_after(previous) == item && link_before(next) == item);
         link_after(previous) = next;
         link_before(next) = previous;
     }
@@ -49,6 +52,7 @@ class List {
     T*& link_before(T* item) { return item != nullptr ? (item->*links).previous : last_; }
 
     void insert(T* item, T* previous, T* next) {
+        PINMALLOC_ASSERT(item != first_ && item != last_);
         item->*links = {previous, next};
         link_after(previous) = item;
         link_before(next) = item;

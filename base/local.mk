@@ -3,16 +3,20 @@ libpinmalloc_la_LIBADD += base/libbase.la
 
 base_libbase_la_CXXFLAGS = $(LIBRARY_CXXFLAGS)
 base_libbase_la_SOURCES = \
+    base/assert.h \
     base/attributes.h \
+    base/clock.cc base/clock.h \
+    base/failure.h \
     base/guards.h \
     base/kernel.h \
     base/lifeline.h \
     base/list.h \
+    base/lockable.cc base/lockable.h \
     base/maps_file.h \
     base/maps_line.cc base/maps_line.h \
     base/message.cc base/message.h \
     base/mutex.h \
-    base/pool.h \
+    base/pool.cc base/pool.h \
     base/raw_syscall.h \
     base/setting_kinds.h \
     base/setting_problems.cc base/setting_problems.h \

@@ -6,9 +6,9 @@
 #include <string_view>
 
 #include "base/maps_line.h"
-#include "hooks/calls/call.h"
+#include "base/raw_syscall.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc {
 
 // Calls `visit(const Mapping&)` in order of address. Returns false if the list could not be read to
 // its end. Uses neither the heap nor errno, and is no cancellation point.
@@ -40,4 +40,4 @@ bool for_each_mapping(Visit visit) {
     return count == 0 && understood;
 }
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc

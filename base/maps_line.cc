@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc {
 namespace {
 
 // Takes the text up to `separator`, or all that is left, off the front of `line`.
@@ -51,4 +51,4 @@ std::optional<Mapping> parse_maps_line(std::string_view line) {
     return mapping;
 }
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc

@@ -7,7 +7,7 @@
 
 #include "base/units.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc {
 
 struct Mapping {
     Range range;
@@ -23,4 +23,4 @@ struct Mapping {
 // `line` has no newline, and may be cut off anywhere in its path. Empty if it is malformed.
 std::optional<Mapping> parse_maps_line(std::string_view line);
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc

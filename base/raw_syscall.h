@@ -5,7 +5,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <type_traits>
+
 #include "base/guards.h"
+#include "base/units.h"
 
 namespace pinmalloc {
 
@@ -35,5 +38,24 @@ inline long raw_syscall(long number, long a = 0, long b = 0, long c = 0, long d 
     return result == -1 ? -errno : result;
 #endif
 }
+
+template <typename T>
+long to_word(T value) {
+    if constexpr (std::is_pointer_v<T>) return static_cast<long>(address_of(value));
+    if constexpr (!std::is_pointer_v<T>) return static_cast<long>(value);
+}
+
+template <typename T>
+T from_word(long word) {
+    if constexpr (std::is_pointer_v<T>) return static_cast<T>(pointer_to(word));
+    if constexpr (!std::is_pointer_v<T>) return static_cast<T>(word);
+}
+
+template <typename... Arguments>
+long kernel(long number, Arguments... arguments) {
+    return raw_syscall(number, to_word(arguments)...);
+}
+
+constexpr bool is_error(long result) { return result < 0 && result > -4096; }
 
 }  // namespace pinmalloc

@@ -54,9 +54,6 @@ const char* find_value(const char* const* environment, const char* name) {
     return nullptr;
 }
 
-// Before the program's own code can change or clear its environment.
-[[gnu::constructor(101)]] void read_early() { settings(); }
-
 }  // namespace
 
 std::span<const Setting> setting_table() { return table; }

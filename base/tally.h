@@ -3,8 +3,8 @@
 
 #include <atomic>
 #include <cstdint>
-#include <ctime>
 
+#include "base/clock.h"
 #include "base/guards.h"
 #include "base/settings.h"
 
@@ -20,7 +20,7 @@ struct Tally {
     Counter cache_invalidations{0};
 };
 
-// libpinmalloc's. Our other libraries reach it through pinmalloc_private_tally().
+// libpinmalloc's. Our other libraries reach it through the private table.
 inline constinit Tally process_tally;
 
 // Adds its own lifetime to a counter, if statistics are wanted.
@@ -28,22 +28,13 @@ class Stopwatch : Immovable {
   public:
     explicit Stopwatch(Tally::Counter& nanoseconds) : total_(nanoseconds) {}
     ~Stopwatch() {
-        if (running_) total_.fetch_add(now() - start_, std::memory_order_relaxed);
+        if (running_) total_.fetch_add((now() - start_).count(), std::memory_order_relaxed);
     }
 
   private:
-    static std::uint64_t now() {
-        timespec time{};
-        clock_gettime(CLOCK_MONOTONIC, &time);
-        return time.tv_sec * std::uint64_t{1'000'000'000} + time.tv_nsec;
-    }
-
     Tally::Counter& total_;
     const bool running_ = settings().stats_wanted();
-    const std::uint64_t start_ = running_ ? now() : 0;
+    const Time start_ = running_ ? now() : Time{};
 };
 
 }  // namespace pinmalloc
-
-// Null unless statistics are wanted. The answer never changes, so callers may keep it.
-extern "C" pinmalloc::Tally* pinmalloc_private_tally();

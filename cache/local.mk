@@ -12,7 +12,6 @@ cache_libcore_la_SOURCES = \
     cache/core/ledger.cc cache/core/ledger.h \
     cache/core/limits.cc cache/core/limits.h \
     cache/core/miss.cc cache/core/miss.h \
-    cache/core/pool.h \
     cache/core/process.cc cache/core/process.h \
     cache/core/releases.h \
     cache/core/tree.h

@@ -1,6 +1,6 @@
 #include "elf/aarch64_decoder.h"
 
-namespace pinmalloc::hooks::aarch64 {
+namespace pinmalloc::elf::aarch64 {
 namespace {
 
 bool is_jump(std::uint32_t instruction) { return (instruction & 0xfc000000) == branch(0); }
@@ -40,4 +40,4 @@ bool starts_with_jump(Code code) {
     return false;
 }
 
-}  // namespace pinmalloc::hooks::aarch64
+}  // namespace pinmalloc::elf::aarch64

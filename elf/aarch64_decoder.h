@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-namespace pinmalloc::hooks::aarch64 {
+namespace pinmalloc::elf::aarch64 {
 
 using Code = std::span<const std::uint32_t>;
 
@@ -23,4 +23,4 @@ constexpr std::uint32_t branch(std::int64_t distance) {
     return 0x14000000 | (static_cast<std::uint32_t>(distance >> 2) & 0x03ffffff);
 }
 
-}  // namespace pinmalloc::hooks::aarch64
+}  // namespace pinmalloc::elf::aarch64

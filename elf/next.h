@@ -12,7 +12,7 @@
 // when the shared library is linked. In a static program it would replace libc's, and have no next.
 #define PINMALLOC_WRAPPER extern "C" PINMALLOC_EXPORT
 
-namespace pinmalloc::hooks {
+namespace pinmalloc::elf {
 
 template <std::size_t size>
 struct Name {
@@ -35,4 +35,4 @@ Function* next() {
     return reinterpret_cast<Function*>(found);
 }
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc::elf

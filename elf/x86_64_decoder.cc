@@ -4,7 +4,7 @@
 #include <array>
 #include <initializer_list>
 
-namespace pinmalloc::hooks::x86_64 {
+namespace pinmalloc::elf::x86_64 {
 namespace {
 
 bool starts_with(Code code, std::initializer_list<std::uint8_t> bytes) {
@@ -76,4 +76,4 @@ bool starts_with_jump(Code code) {
            (starts_with(code, {0x49, 0xbb}) && starts_with(code.subspan(10), {0x41, 0xff, 0xe3}));
 }
 
-}  // namespace pinmalloc::hooks::x86_64
+}  // namespace pinmalloc::elf::x86_64

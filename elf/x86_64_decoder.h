@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-namespace pinmalloc::hooks::x86_64 {
+namespace pinmalloc::elf::x86_64 {
 
 using Code = std::span<const std::uint8_t>;
 
@@ -27,4 +27,4 @@ std::optional<Match> find_system_call(Code code, long number);
 
 bool starts_with_jump(Code code);
 
-}  // namespace pinmalloc::hooks::x86_64
+}  // namespace pinmalloc::elf::x86_64

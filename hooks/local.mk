@@ -15,9 +15,9 @@ libpinmalloc_la_SOURCES += \
     hooks/calls/errors.h \
     hooks/calls/files.cc hooks/calls/files.h \
     hooks/calls/funnel.cc hooks/calls/funnel.h \
+    hooks/calls/host.h \
     hooks/calls/huge_pages.h \
     hooks/calls/names.h \
-    hooks/interpose/load_listener.h \
     hooks/interpose/loader.cc \
     hooks/interpose/neighbours.cc hooks/interpose/neighbours.h \
     hooks/interpose/opening.cc \
@@ -25,6 +25,7 @@ libpinmalloc_la_SOURCES += \
     hooks/interpose/threads.cc hooks/interpose/threads.h \
     hooks/interpose/unloading.cc hooks/interpose/unloading.h \
     hooks/patch/aarch64.cc \
+    hooks/patch/bypass.cc hooks/patch/bypass.h \
     hooks/patch/functions.cc hooks/patch/functions.h \
     hooks/patch/machine.h \
     hooks/patch/other.cc \

@@ -10,9 +10,10 @@ malloc_libheap_la_SOURCES = \
     malloc/core/census.cc malloc/core/census.h \
     malloc/core/fast_paths.cc malloc/core/fast_paths.h \
     malloc/core/foreign.cc malloc/core/foreign.h \
+    malloc/core/fork.cc malloc/core/fork.h \
+    malloc/core/host.h \
     malloc/core/layer.cc malloc/core/layer.h \
     malloc/core/reallocate.cc \
-    malloc/core/start.cc malloc/core/start.h \
     malloc/core/this_thread.cc malloc/core/this_thread.h \
     malloc/layers/checker.cc malloc/layers/checker.h \
     malloc/layers/quarantine.cc malloc/layers/quarantine.h \
@@ -49,4 +50,4 @@ malloc_libnew_la_SOURCES = \
     malloc/api/new_delete.cc
 
 export_lists += malloc/api/exports.txt
-libpinmalloc_la_SOURCES += malloc/api/malloc.cc malloc/layers/bystander.cc
+libpinmalloc_la_SOURCES += malloc/api/malloc.cc malloc/layers/bystander.cc malloc/layers/bystander.h

@@ -5,8 +5,9 @@
 #include "base/attributes.h"
 #include "base/message.h"
 #include "base/tally.h"
+#include "report/thread_record.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc {
 namespace {
 
 struct ThreadState {
@@ -14,9 +15,6 @@ struct ThreadState {
     Range already_reported;
 };
 PINMALLOC_THREAD_LOCAL ThreadState this_thread;
-
-constinit std::atomic<std::size_t> reports{0};
-constinit std::atomic<Bytes> reported_bytes{0};
 
 // Handlers run in this scope: the caller must not notice them, and their own releases are news.
 struct InHandlers {
@@ -26,20 +24,25 @@ struct InHandlers {
     Stopwatch stopwatch{process_tally.handler_nanoseconds};
 };
 
+// Only this thread writes the counter. A signal handler's report may go uncounted.
+void add(std::atomic<std::size_t>& counter, std::size_t more) {
+    counter.store(counter.load(std::memory_order_relaxed) + more, std::memory_order_relaxed);
+}
+
 }  // namespace
 
-Report::Report(Range range) : range_(range), audience_(Audience::now()) {
-    if (audience_.empty()) return;
-    reports.fetch_add(1, std::memory_order_relaxed);
-    reported_bytes.fetch_add(range.size(), std::memory_order_relaxed);
+Report::Report(Range range) : range_(range) {
+    if (!anyone_subscribed()) return;
+    add(section_.record.reports, 1);
+    add(section_.record.reported_bytes, range.size());
     const InHandlers in_handlers;
-    audience_.tell_before(range);
+    tells_after_ = tell_before(range, newest_, section_.record);
 }
 
 Report::~Report() {
-    if (audience_.empty()) return;
+    if (!tells_after_) return;
     const InHandlers in_handlers;
-    audience_.tell_after(range_);
+    tell_after(range_, newest_, section_.record);
 }
 
 AlreadyReported::AlreadyReported(Range range)
@@ -61,6 +64,13 @@ void defer_end() {
     --this_thread.deferrals;
 }
 
-ReportCounts report_counts() { return {reports, reported_bytes}; }
+ReportCounts report_counts() {
+    ReportCounts counts{};
+    thread_records.for_each([&](const ThreadRecord& record) {
+        counts.reports += record.reports;
+        counts.bytes += record.reported_bytes;
+    });
+    return counts;
+}
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc

@@ -10,7 +10,7 @@
 #include "report/subscribers.h"
 #include "report/watchers.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc {
 
 // Brackets a release: handlers hear of it on construction, and of its end on destruction. Keeps
 // errno, is no cancellation point, and works in a signal handler. Waits while the gate is closed.
@@ -20,9 +20,10 @@ class Report : Immovable {
     ~Report();
 
   private:
-    GateSection section_{"a release"};  // First: the audience may change during the wait.
+    GateSection section_{"a release"};  // First: the subscribers may change during the wait.
     Range range_;
-    Audience audience_;
+    std::uint64_t newest_ = newest_subscriber();
+    bool tells_after_ = false;
 };
 
 // While this lives, the hooks under this thread skip `range`, since handlers have heard of it.
@@ -56,4 +57,4 @@ struct ReportCounts {
 };
 ReportCounts report_counts();
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc

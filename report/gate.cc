@@ -1,3 +1,6 @@
+// A thread first counts itself in, in its own record, and then looks whether the gate is closed. A
+// quiesce first closes the gate, and then looks at every record. So either the thread sees the gate
+// closed and steps back, or the quiesce sees the thread and waits for it.
 #include "report/gate.h"
 
 #include <linux/futex.h>
@@ -6,8 +9,9 @@
 
 #include <climits>
 
+#include "base/assert.h"
 #include "base/attributes.h"
-#include "report/seats.h"
+#include "report/thread_record.h"
 #include "report/watchers.h"
 
 extern "C" {
@@ -15,24 +19,17 @@ extern "C" {
 [[gnu::weak]] int dmtcp_enable_ckpt();
 }
 
-namespace pinmalloc::hooks {
+namespace pinmalloc::gate {
 namespace {
 
-struct ThreadState {
-    // Atomic for the sake of this thread's own signal handlers.
-    std::atomic<unsigned> depth{0};
-    std::atomic<Seat*> seat{nullptr};  // Between sections, the one to try first.
-    std::atomic<pid_t> id{0};
-    std::atomic<bool> closed_the_gate{false};
-};
-PINMALLOC_THREAD_LOCAL ThreadState this_thread;
+// Atomic for the sake of this thread's own signal handlers.
+PINMALLOC_THREAD_LOCAL std::atomic<unsigned> depth{0};
+PINMALLOC_THREAD_LOCAL std::atomic<bool> closed_by_this_thread{false};
 
 constinit std::atomic<int> closed{0};  // A futex.
 constinit std::atomic<unsigned> held_back{0};
 
 bool under_dmtcp() { return dmtcp_disable_ckpt != nullptr && dmtcp_enable_ckpt != nullptr; }
-
-[[gnu::constructor(101)]] void look_for_dmtcp() { set_watching(Watcher::dmtcp, under_dmtcp()); }
 
 void call_dmtcp(int (*function)()) {
     if (!under_dmtcp()) return;
@@ -46,79 +43,79 @@ void futex(int operation, int value) {
     syscall(SYS_futex, &closed, operation, value, nullptr, nullptr, 0);
 }
 
-// Sitting down before looking pairs with a quiesce, which closes before it counts the seats.
-Seat* try_to_pass(const char* what) {
-    if (this_thread.id == 0) this_thread.id = gettid();
-    Seat* seat = seats.take(this_thread.seat, this_thread.id, what);
-    if (closed == 0 || this_thread.closed_the_gate) return seat;
-    seats.give_up(seat);
-    return nullptr;
+// A signal handler that interrupts this leaves the count as it found it.
+void step_out(ThreadRecord& record) {
+    PINMALLOC_ASSERT(record.sections > 0);
+    record.sections.store(record.sections - 1, std::memory_order_release);
+    end_using_record(record);
 }
 
-[[gnu::cold]] Seat* wait_to_pass(const char* what) {
+bool try_to_pass(const char* what) {
+    ThreadRecord& record = begin_using_record();
+    record.section_name.store(what, std::memory_order_relaxed);
+    ++record.sections;
+    if (closed == 0 || closed_by_this_thread) return true;
+    step_out(record);
+    return false;
+}
+
+[[gnu::cold]] void wait_to_pass(const char* what) {
     ++held_back;
-    Seat* seat = nullptr;
-    while (seat == nullptr) {
+    do {
         futex(FUTEX_WAIT_PRIVATE, 1);
-        if (closed == 0) seat = try_to_pass(what);
-    }
+    } while (closed != 0 || !try_to_pass(what));
     --held_back;
-    return seat;
 }
 
-// A signal handler that interrupts this leaves the depth as it found it.
-void set_depth(unsigned depth) {
-    this_thread.depth.store(depth, std::memory_order_release);
+void set_depth(unsigned value) {
+    depth.store(value, std::memory_order_release);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-}
-
-void enter(const char* what) {
-    if (const unsigned depth = this_thread.depth; depth > 0) return set_depth(depth + 1);
-    Seat* seat = try_to_pass(what);
-    if (seat == nullptr) seat = wait_to_pass(what);
-    set_depth(1);
-    this_thread.seat.store(seat, std::memory_order_release);
-    // Only now: a thread that is held back must not put off the checkpoint that it waits for.
-    call_dmtcp(dmtcp_disable_ckpt);
-}
-
-void leave() {
-    if (const unsigned depth = this_thread.depth; depth > 1) return set_depth(depth - 1);
-    call_dmtcp(dmtcp_enable_ckpt);
-    Seat* seat = this_thread.seat;
-    set_depth(0);
-    seats.give_up(seat);
 }
 
 }  // namespace
 
-bool gate::this_thread_is_inside() { return this_thread.depth > 0; }
+ThreadRecord& enter(const char* what) {
+    const unsigned outer = depth;
+    if (outer == 0 && !try_to_pass(what)) wait_to_pass(what);
+    set_depth(outer + 1);
+    // Only now: a thread that is held back must not put off the checkpoint that it waits for.
+    if (outer == 0) call_dmtcp(dmtcp_disable_ckpt);
+    return *current_record();
+}
 
-void gate::close() {
-    this_thread.closed_the_gate = true;
+void leave() {
+    PINMALLOC_ASSERT(depth > 0);
+    if (depth > 1) return set_depth(depth - 1);
+    call_dmtcp(dmtcp_enable_ckpt);
+    ThreadRecord& record = *current_record();
+    set_depth(0);
+    step_out(record);
+}
+
+bool this_thread_is_inside() { return depth > 0; }
+
+void close() {
+    closed_by_this_thread = true;
     closed = 1;
 }
 
-void gate::open() {
+void open() {
     closed = 0;
-    this_thread.closed_the_gate = false;
+    closed_by_this_thread = false;
     futex(FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-bool gate::anyone_held_back() { return held_back != 0; }
+bool anyone_held_back() { return held_back != 0; }
 
-void gate::forget_other_threads() {
-    closed = this_thread.closed_the_gate ? 1 : 0;
+bool anyone_inside() {
+    return thread_records.any([](const ThreadRecord& record) { return record.sections != 0; });
+}
+
+void look_for_dmtcp() { set_watching(Watcher::dmtcp, under_dmtcp()); }
+
+void after_fork_in_child() {
+    closed = closed_by_this_thread ? 1 : 0;
     held_back = 0;
-    this_thread.id = gettid();
-    seats.clear_all_but(this_thread_is_inside() ? this_thread.seat.load() : nullptr,
-                        this_thread.id);
 }
 
-}  // namespace pinmalloc::hooks
-
-PINMALLOC_EXPORT void pinmalloc_private_gate_enter(const char* what) {
-    pinmalloc::hooks::enter(what);
-}
-
-PINMALLOC_EXPORT void pinmalloc_private_gate_leave() { pinmalloc::hooks::leave(); }
+}  // namespace pinmalloc::gate

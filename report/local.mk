@@ -4,13 +4,15 @@ libpinmalloc_la_LIBADD += report/libreport.la
 
 report_libreport_la_CXXFLAGS = $(LIBRARY_CXXFLAGS)
 report_libreport_la_SOURCES = \
+    report/coverage.cc report/coverage.h \
     report/dispatcher.cc report/dispatcher.h \
-    report/failure.cc report/failure.h \
     report/gate.cc report/gate.h \
-    report/occupancy.h \
+    report/handler_table.h \
+    report/last_error.cc report/last_error.h \
+    report/marks.h \
+    report/participants.cc report/participants.h \
     report/quiesce.cc report/quiesce.h \
-    report/registrations.cc report/registrations.h \
     report/report_set.cc report/report_set.h \
-    report/seats.h \
     report/subscribers.cc report/subscribers.h \
+    report/thread_record.cc report/thread_record.h \
     report/watchers.h

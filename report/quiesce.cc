@@ -1,57 +1,29 @@
 #include "report/quiesce.h"
 
 #include <algorithm>
-#include <chrono>
-#include <cstdio>
-#include <ctime>
 
 #include "base/attributes.h"
+#include "base/clock.h"
+#include "base/text.h"
 #include "report/gate.h"
-#include "report/seats.h"
+#include "report/last_error.h"
+#include "report/participants.h"
+#include "report/thread_record.h"
 #include "report/watchers.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc {
 namespace {
 
 using namespace std::chrono_literals;
-using Time = std::chrono::nanoseconds;
 
 constexpr Time first_patience = 20ms;
 
 constinit std::atomic<bool> turn_taken{false};
-constinit std::atomic<GateParticipant*> participants{nullptr};
 PINMALLOC_THREAD_LOCAL unsigned own_quiesces = 0;
-PINMALLOC_THREAD_LOCAL std::array<char, 160> timeout_reason{};
-
-// std::chrono's clocks would need libstdc++.
-Time now() {
-    timespec time{};
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return std::chrono::seconds(time.tv_sec) + Time(time.tv_nsec);
-}
-
-// Polling keeps every wake-up call off the path of a section.
-template <typename Condition>
-bool wait_until(Time deadline, Condition holds) {
-    for (Time pause = 20us; !holds(); pause = std::min<Time>(2 * pause, 1ms)) {
-        if (now() >= deadline) return false;
-        const timespec length{.tv_sec = 0, .tv_nsec = static_cast<long>(pause.count())};
-        nanosleep(&length, nullptr);
-    }
-    return true;
-}
 
 void announce(bool quiescing) {
     set_watching(Watcher::quiescer, quiescing);
-    for (GateParticipant* each = participants; each != nullptr; each = each->next) {
-        each->keep_nothing = quiescing;
-    }
-}
-
-void drop_idle_registrations() {
-    for (GateParticipant* each = participants; each != nullptr; each = each->next) {
-        each->drop_idle();
-    }
+    for_each_participant([&](Participant& each) { each.keep_nothing = quiescing; });
 }
 
 // A thread inside may need a lock whose owner is held back. So when the wait drags on, those held
@@ -60,44 +32,34 @@ bool drain(Time deadline) {
     for (Time patience = first_patience;; patience *= 2) {
         const auto soon = [&] { return std::min(deadline, now() + patience); };
         // This also keeps back-to-back quiesces from starving everybody else.
-        wait_until(soon(), [] { return !gate::anyone_held_back(); });
+        poll_until([] { return !gate::anyone_held_back(); }, soon());
         gate::close();
-        if (wait_until(soon(), [] { return seats.empty(); })) return true;
+        if (poll_until([] { return !gate::anyone_inside(); }, soon())) return true;
         if (now() >= deadline) return false;
         gate::open();
     }
 }
 
-// Returns null if everybody has left by now.
-const char* name_those_inside() {
+// No failure if everybody has left by now.
+Failure name_those_inside() {
     constexpr std::size_t most_named = 3;
-    char* end = timeout_reason.data();
-    const auto append = [&](const char* format, auto... values) {
-        const std::size_t room = timeout_reason.data() + timeout_reason.size() - end;
-        end += std::min<std::size_t>(snprintf(end, room, format, values...), room - 1);
-    };
-    append("%s", "the time limit passed; still held:");
-    std::size_t named = 0;
-    const std::size_t total = seats.census([&](const char* what, pid_t thread) {
-        if (named < most_named) append("%s %s (thread %d)", named++ > 0 ? "," : "", what, thread);
+    Text names{};
+    std::size_t total = 0;
+    thread_records.for_each([&](const ThreadRecord& record) {
+        if (record.sections == 0 || ++total > most_named) return;
+        names = format_text("%s%s %s (thread %d)", names.data(), total > 1 ? "," : "",
+                            record.section_name.load(), record.thread.load());
     });
-    if (total > named) append(" and %zu more", total - named);
-    return total > 0 ? timeout_reason.data() : nullptr;
+    if (total == 0) return {};
+    if (total > most_named)
+        names = format_text("%s and %zu more", names.data(), total - most_named);
+    return explain(ETIMEDOUT, "the time limit passed; still held:%s", names.data());
 }
 
 void end_turn() {
     announce(false);
     gate::open();
     turn_taken = false;
-}
-
-void forget_other_threads() {
-    gate::forget_other_threads();
-    if (turn_taken && own_quiesces == 0) end_turn();
-}
-
-[[gnu::constructor(101)]] void watch_forks() {
-    pthread_atfork(nullptr, nullptr, forget_other_threads);
 }
 
 }  // namespace
@@ -114,14 +76,14 @@ Failure quiesce(int limit_ms) {
     const KeepErrno keep_errno;
     const NoCancellation no_cancellation;
     const Time deadline = limit_ms < 0 ? Time::max() : now() + std::chrono::milliseconds(limit_ms);
-    if (!wait_until(deadline, [] { return !turn_taken.exchange(true); })) {
+    if (!poll_until([] { return !turn_taken.exchange(true); }, deadline)) {
         return {ETIMEDOUT, "the time limit passed; still held: another thread's pinmalloc_quiesce"};
     }
     announce(true);
-    drop_idle_registrations();
-    if (const char* reason = drain(deadline) ? nullptr : name_those_inside()) {
+    for_each_participant([](Participant& each) { each.drop_idle(); });
+    if (const Failure failure = drain(deadline) ? Failure{} : name_those_inside()) {
         end_turn();
-        return {ETIMEDOUT, reason};
+        return failure;
     }
     own_quiesces = 1;
     return {};
@@ -133,15 +95,9 @@ Failure resume() {
     return {};
 }
 
-}  // namespace pinmalloc::hooks
-
-PINMALLOC_EXPORT void pinmalloc_private_gate_join(pinmalloc::hooks::GateParticipant* participant) {
-    using namespace pinmalloc::hooks;
-    participant->next = participants;
-    while (!participants.compare_exchange_weak(participant->next, participant)) {
-    }
-    // A quiesce may be under way, and may end at any moment.
-    do {
-        participant->keep_nothing = is_watching(Watcher::quiescer);
-    } while (participant->keep_nothing != is_watching(Watcher::quiescer));
+void forget_others_quiesce() {
+    gate::after_fork_in_child();
+    if (turn_taken && own_quiesces == 0) end_turn();
 }
+
+}  // namespace pinmalloc

@@ -1,12 +1,15 @@
 // Closing the gate for a checkpoint. <pinmalloc/pinmalloc.h> states the rules.
 #pragma once
 
-#include "report/failure.h"
+#include "base/failure.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc {
 
-// A negative limit is none. The reason of a timeout lasts until this thread's next one.
+// A negative limit is none.
 Failure quiesce(int limit_ms);
 Failure resume();
 
-}  // namespace pinmalloc::hooks
+// For a forked child, which stays quiesced only if the forking thread was the quiescer.
+void forget_others_quiesce();
+
+}  // namespace pinmalloc

@@ -1,10 +1,9 @@
 #include "report/report_set.h"
 
-#include <sys/mman.h>
+#include "base/pool.h"
+#include "base/raw_syscall.h"
 
-#include "hooks/calls/call.h"
-
-namespace pinmalloc::hooks {
+namespace pinmalloc {
 namespace {
 
 // As many as a process may have mappings, by default. Only the part in use is ever touched.
@@ -24,12 +23,10 @@ void ReportSet::add(Range range) {
 
 bool ReportSet::make_room() {
     if (overflow_ != nullptr) return count_ < inline_capacity + overflow_capacity;
-    const long mapped = kernel(SYS_mmap, 0, overflow_size, PROT_READ | PROT_WRITE,
-                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (!is_error(mapped)) overflow_ = pointer_to<Report>(mapped);
+    overflow_ = static_cast<Report*>(map_sparse(overflow_size));
     return overflow_ != nullptr;
 }
 
 void ReportSet::unmap_overflow() { kernel(SYS_munmap, overflow_, overflow_size); }
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc

@@ -8,7 +8,7 @@
 #include "base/guards.h"
 #include "report/dispatcher.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc {
 
 // The reports of one call, which may release any number of ranges. Handlers hear of each as it is
 // added, and of its end when the set goes. Does not use the heap.
@@ -46,4 +46,4 @@ class ReportSet : Immovable {
     alignas(Report) std::array<std::byte, inline_capacity * sizeof(Report)> storage_;
 };
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc

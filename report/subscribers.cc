@@ -1,133 +1,63 @@
 #include "report/subscribers.h"
 
-#include <array>
-#include <atomic>
-#include <bit>
-#include <limits>
+#include "report/handler_table.h"
 
-#include "base/mutex.h"
-#include "report/occupancy.h"
-
-namespace pinmalloc::hooks {
+namespace pinmalloc {
 namespace {
 
-struct alignas(64) Slot : Occupancy {
-    // Tells the slot's successive subscribers apart; 0 while it has none.
-    std::atomic<std::uint64_t> serial{0};
-    Subscriber subscriber;
+constexpr unsigned releases = Audience{}.events;
 
-    bool vacant() const { return serial == 0 && deserted(); }
+void publish(unsigned events) { set_watching(Watcher::handlers, events != 0); }
 
-    bool holds(const Subscriber& other) const {
-        return subscriber.before == other.before &&
-               (other.classic || subscriber.context == other.context);
-    }
-};
+constinit HandlerTable<Subscriber, most_subscribers, 0, publish> table;
 
-constinit Mutex table_mutex;
-constinit std::array<Slot, std::numeric_limits<SlotSet>::digits> slots;
-constinit std::atomic<std::uint64_t> newest_serial{0};
-constinit std::atomic<SlotSet> subscribed_slots{0};
-
-void publish(SlotSet subscribed) {
-    subscribed_slots = subscribed;
-    set_watching(Watcher::handlers, subscribed != 0);
+auto same_as(const Subscriber& one) {
+    return [&one](const Subscriber& other) {
+        return one.before == other.before && (one.classic || one.context == other.context);
+    };
 }
 
-SlotSet bit_of(const Slot& slot) { return SlotSet{1} << (&slot - slots.data()); }
-
-template <typename Visit>
-void for_each_slot(SlotSet set, Visit visit) {
-    for (; set != 0; set &= set - 1) visit(slots[std::countr_zero(set)]);
-}
-
-// Only the forking thread lives on, so only its stays still count.
-void forget_other_threads() {
-    table_mutex.reset();
-    SlotSet subscribed = 0;
-    for (Slot& slot : slots) {
-        slot.forget_everyone();
-        if (slot.serial != 0) subscribed |= bit_of(slot);
-    }
-    publish(subscribed);
-    Stay::recount_own();
-}
-
-[[gnu::constructor(101)]] void watch_forks() {
-    pthread_atfork(nullptr, nullptr, forget_other_threads);
-}
-
-// Returns whether the subscriber is still there, and has a function for after the release.
-bool tell(Slot& slot, std::uint64_t newest, pinmalloc_handler_t* Subscriber::*function,
-          Range range) {
-    const Stay stay(slot);
-    const std::uint64_t serial = slot.serial;
-    if (serial == 0 || serial > newest) return false;
-    const Subscriber& subscriber = slot.subscriber;
+void tell(const Subscriber& subscriber, pinmalloc_handler_t* function, Range range) {
+    if (function == nullptr || (range.empty() && !subscriber.classic)) return;
     const Range told = subscriber.classic ? range : range.whole_pages();
-    if (subscriber.classic || !range.empty()) {
-        (subscriber.*function)(told.pointer(), told.size(), subscriber.context);
-    }
-    return subscriber.after != nullptr;
+    function(told.pointer(), told.size(), subscriber.context);
 }
 
 }  // namespace
 
 Failure subscribe(const Subscriber& subscriber) {
-    const Locked locked(table_mutex);
-    Slot* vacant = nullptr;
-    for (Slot& slot : slots) {
-        if (slot.serial != 0 && slot.holds(subscriber)) {
+    switch (table.add(subscriber, releases, 0, thread_records, same_as(subscriber))) {
+        case 0: return {};
+        case ENOSPC: return {ENOSPC, "64 handlers are subscribed, which is the limit"};
+        default:
             return {EEXIST, subscriber.classic
                                 ? "a free-handler is already registered; register NULL first"
                                 : "this handler is already subscribed with this context"};
-        }
-        if (vacant == nullptr && slot.vacant()) vacant = &slot;
     }
-    if (vacant == nullptr) return {ENOSPC, "64 handlers are subscribed, which is the limit"};
-    vacant->subscriber = subscriber;
-    vacant->serial = ++newest_serial;
-    publish(subscribed_slots | bit_of(*vacant));
-    return {};
 }
 
 Failure unsubscribe(const Subscriber& subscriber) {
-    SlotSet draining = 0;
-    {
-        const Locked locked(table_mutex);
-        for (Slot& slot : slots) {
-            if (slot.vacant() || !slot.holds(subscriber)) continue;
-            ++slot.waiters;
-            slot.serial = 0;
-            draining |= bit_of(slot);
-        }
-        publish(subscribed_slots & ~draining);
-    }
-    if (draining == 0) return {ENOENT, "this handler is not subscribed with this context"};
-    for_each_slot(draining, Stay::excuse_own);
-    for_each_slot(draining, [](Slot& slot) {
-        Stay::wait_for_others(slot);
-        --slot.waiters;
+    if (table.remove(releases, thread_records, current_record(), same_as(subscriber))) return {};
+    return {ENOENT, "this handler is not subscribed with this context"};
+}
+
+std::uint64_t newest_subscriber() { return table.newest(); }
+
+bool tell_before(Range range, std::uint64_t newest, ThreadRecord& own) {
+    bool any_after = false;
+    table.for_each({.newest = newest}, own, [&](const Subscriber& subscriber) {
+        any_after |= subscriber.after != nullptr;
+        tell(subscriber, subscriber.before, range);
     });
-    return {};
+    return any_after;
 }
 
-Audience Audience::now() {
-    Audience audience;
-    audience.slots_ = subscribed_slots;
-    audience.newest_serial_ = newest_serial;
-    return audience;
-}
-
-void Audience::tell_before(Range range) {
-    for_each_slot(slots_, [&](Slot& slot) {
-        if (!tell(slot, newest_serial_, &Subscriber::before, range)) slots_ &= ~bit_of(slot);
+void tell_after(Range range, std::uint64_t newest, ThreadRecord& own) {
+    table.for_each({.newest = newest}, own, [&](const Subscriber& subscriber) {
+        tell(subscriber, subscriber.after, range);
     });
 }
 
-void Audience::tell_after(Range range) const {
-    for_each_slot(slots_,
-                  [&](Slot& slot) { tell(slot, newest_serial_, &Subscriber::after, range); });
-}
+void unlock_subscribers_in_child() { table.after_fork_in_child(); }
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc

@@ -1,16 +1,15 @@
-// The table of handlers. Calling them takes no lock, so it works in a signal handler, and a handler
-// may change the table.
+// The handlers of releases.
 #pragma once
 
 #include <pinmalloc/pinmalloc.h>
 
-#include <cstdint>
-
+#include "base/failure.h"
 #include "base/units.h"
-#include "report/failure.h"
 #include "report/watchers.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc {
+
+struct ThreadRecord;
 
 struct Subscriber {
     pinmalloc_handler_t* before = nullptr;
@@ -25,24 +24,15 @@ Failure subscribe(const Subscriber& subscriber);
 // Returns once no other thread is in the subscriber's functions, even if it was already gone.
 Failure unsubscribe(const Subscriber& subscriber);
 
-// One bit for each slot of the table that is in use.
-using SlotSet = std::uint64_t;
-
 inline bool anyone_subscribed() { return is_watching(Watcher::handlers); }
 
-// The subscribers of one moment. One that joins later is no part of it, so nobody hears the end of
-// a release without its beginning.
-class Audience {
-  public:
-    static Audience now();
+// Subscribers are numbered as they come, from 1. The two calls reach those up to `newest`, so
+// nobody hears the end of a release without its beginning.
+std::uint64_t newest_subscriber();
+// Returns whether any of them has a function for after the release.
+bool tell_before(Range range, std::uint64_t newest, ThreadRecord& own);
+void tell_after(Range range, std::uint64_t newest, ThreadRecord& own);
 
-    bool empty() const { return slots_ == 0; }
-    void tell_before(Range range);
-    void tell_after(Range range) const;
+void unlock_subscribers_in_child();
 
-  private:
-    SlotSet slots_ = 0;
-    std::uint64_t newest_serial_ = 0;
-};
-
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-namespace pinmalloc::hooks {
+namespace pinmalloc {
 
 // The bits from `each_probe` up count the probes under way.
 enum class Watcher : unsigned { handlers = 1, quiescer = 2, dmtcp = 4, each_probe = 256 };
@@ -26,4 +26,4 @@ inline void set_watching(Watcher watcher, bool watching) {
     }
 }
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc

@@ -1,17 +1,19 @@
 export_lists += runtime/exports.txt
 libpinmalloc_la_SOURCES += \
     runtime/api.cc \
+    runtime/compat.h \
     runtime/memory_manager.h \
+    runtime/private_table.cc runtime/private_table.h \
     runtime/probes.cc runtime/probes.h \
+    runtime/process.cc runtime/process.h \
     runtime/self_test.cc runtime/self_test.h \
-    runtime/setting_warnings.cc \
-    runtime/statistics.cc \
+    runtime/statistics.cc runtime/statistics.h \
     runtime/statistics_file.cc runtime/statistics_file.h \
     runtime/watching.cc runtime/watching.h
 
 # One implementation of memory_manager.h, chosen by --with-memory-manager.
 if MANAGER_BUNDLED
-libpinmalloc_la_SOURCES += runtime/manager_bundled.cc runtime/fork.cc
+libpinmalloc_la_SOURCES += runtime/manager_bundled.cc
 endif
 
 if MANAGER_JEMALLOC

@@ -12,9 +12,9 @@
 
 #include "base/attributes.h"
 #include "base/text.h"
+#include "hooks/patch/bypass.h"
 #include "report/dispatcher.h"
 #include "runtime/memory_manager.h"
-#include "runtime/watching.h"
 
 namespace pinmalloc::memory_manager {
 namespace {
@@ -36,8 +36,7 @@ Bytes pages_in_all_arenas(const char* name) {
 constinit extent_hooks_t* default_hooks = nullptr;
 constinit extent_hooks_t reporting_hooks{};
 
-// Before the program can give arena 0 hooks of its own.
-[[gnu::constructor(101)]] void find_default_hooks() {
+void find_default_hooks() {
     if (default_hooks == nullptr) default_hooks = control<extent_hooks_t*>("arena.0.extent_hooks");
 }
 
@@ -45,14 +44,14 @@ template <extent_purge_t* extent_hooks_t::*purge>
 bool report_purge(extent_hooks_t* /*hooks*/, void* extent, Bytes size, Bytes offset, Bytes length,
                   unsigned arena) {
     if (default_hooks->*purge == nullptr) return true;  // jemalloc's word for failure.
-    return hooks::report_around(Range::at(address_of(extent) + offset, length), [&](Range) {
+    return report_around(Range::at(address_of(extent) + offset, length), [&](Range) {
         return (default_hooks->*purge)(default_hooks, extent, size, offset, length, arena);
     });
 }
 
 void report_destroy(extent_hooks_t* /*hooks*/, void* extent, Bytes size, bool committed,
                     unsigned arena) {
-    hooks::report_around(Range::at(extent, size), [&](Range) {
+    report_around(Range::at(extent, size), [&](Range) {
         default_hooks->destroy(default_hooks, extent, size, committed, arena);
     });
 }
@@ -95,6 +94,9 @@ bool serves_malloc() {
 }
 
 }  // namespace
+
+// Before the program can give arena 0 hooks of its own.
+void prepare() { find_default_hooks(); }
 
 Standing start() {
     static constinit Role role = Role::displaced;

@@ -3,6 +3,8 @@
 
 namespace pinmalloc::memory_manager {
 
+void prepare() {}
+
 Standing start() { return {Role::none, 0}; }
 
 std::size_t counter(pinmalloc_counter_id /*id*/) { return 0; }

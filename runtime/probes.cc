@@ -8,8 +8,10 @@
 #include "hooks/calls/funnel.h"
 #include "hooks/patch/machine.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc::runtime {
 namespace {
+
+using namespace hooks;
 
 // Most calls skip the funnel while nobody watches.
 class Probing : Immovable {
@@ -112,4 +114,4 @@ Failure probe_foreign_allocator() {
     return {};
 }
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc::runtime

@@ -1,10 +1,10 @@
 // Quick checks, before the first registration, that nothing stands between a release and the hooks.
 #pragma once
 
+#include "base/failure.h"
 #include "base/units.h"
-#include "report/failure.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc::runtime {
 
 // Whether munmap and its kin, as the program would call them, arrive.
 Failure probe_mappings();
@@ -17,4 +17,4 @@ Failure probe_foreign_allocator();
 
 bool is_resident(Address page);
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc::runtime

@@ -3,17 +3,17 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <malloc.h>
+#include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 
 #include <cstdlib>
 
-#include "hooks/calls/advice.h"
-#include "hooks/calls/call.h"
 #include "report/dispatcher.h"
 #include "runtime/probes.h"
 #include "runtime/watching.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc::runtime {
 namespace {
 
 constexpr int read_write = PROT_READ | PROT_WRITE;
@@ -252,4 +252,4 @@ Failure self_test(unsigned flags) {
     return {};
 }
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc::runtime

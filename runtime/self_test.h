@@ -1,10 +1,10 @@
 #pragma once
 
-#include "report/failure.h"
+#include "base/failure.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc::runtime {
 
 // pinmalloc_self_test().
 Failure self_test(unsigned flags);
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc::runtime

@@ -1,4 +1,5 @@
-// Statistics at exit.
+#include "runtime/statistics.h"
+
 #include <fcntl.h>
 #include <pinmalloc/pinmalloc.h>
 #include <sys/stat.h>
@@ -10,12 +11,11 @@
 #include <cstdio>
 #include <cstring>
 
-#include "base/attributes.h"
 #include "base/tally.h"
 #include "base/text.h"
 #include "runtime/statistics_file.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc::runtime {
 namespace {
 
 struct Figure {
@@ -91,7 +91,7 @@ class FirstStandardError {
 
     // A daemon must not hold its starter's pipe open.
     void drop_copy() {
-        if (is_open_as(copy_, file_)) close(copy_);
+        if (copy_ >= 0 && is_open_as(copy_, file_)) close(copy_);
         copy_ = -1;
     }
 
@@ -133,16 +133,19 @@ bool write_file(const Text& name, const Text& text) {
     return written;
 }
 
-[[gnu::constructor(101)]] void prepare_statistics() {
+}  // namespace
+
+void prepare_statistics() {
     if (!settings().stats_wanted()) return;
     const KeepErrno keep_errno;
     first_process = Identity::of_this_process();
     if (getcwd(first_directory.data(), first_directory.size()) == nullptr) first_directory = {"."};
     standard_error.remember();
-    pthread_atfork(nullptr, nullptr, [] { standard_error.drop_copy(); });
 }
 
-[[gnu::destructor(101)]] void write_statistics() {
+void prepare_statistics_in_child() { standard_error.drop_copy(); }
+
+void write_statistics() {
     if (!settings().stats_wanted()) return;
     Identity identity = first_process;
     identity.pid = getpid();
@@ -165,9 +168,4 @@ bool write_file(const Text& name, const Text& text) {
     standard_error.write(text);
 }
 
-}  // namespace
-}  // namespace pinmalloc::hooks
-
-PINMALLOC_EXPORT pinmalloc::Tally* pinmalloc_private_tally() {
-    return pinmalloc::settings().stats_wanted() ? &pinmalloc::process_tally : nullptr;
-}
+}  // namespace pinmalloc::runtime

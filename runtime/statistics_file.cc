@@ -7,7 +7,7 @@
 
 #include "base/setting_values.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc::runtime {
 namespace {
 
 std::optional<std::size_t> find_rank() {
@@ -56,4 +56,4 @@ std::optional<Text> expand_file_name(std::string_view pattern, const Identity& i
     return name;
 }
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc::runtime

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc::runtime {
 
 struct Identity {
     int pid = 0;
@@ -20,4 +20,4 @@ struct Identity {
 // Replaces %r, %p, %h and %%. Gives nullopt if the result is too long.
 std::optional<Text> expand_file_name(std::string_view pattern, const Identity& identity);
 
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc::runtime

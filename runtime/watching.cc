@@ -4,34 +4,21 @@
 #include <atomic>
 #include <cerrno>
 
-#include "base/message.h"
 #include "elf/search_order.h"
 #include "hooks/calls/files.h"
 #include "hooks/interpose/neighbours.h"
+#include "hooks/patch/bypass.h"
 #include "hooks/patch/patcher.h"
 #include "hooks/relocate/redirect.h"
+#include "report/coverage.h"
 #include "runtime/memory_manager.h"
 #include "runtime/probes.h"
 
-namespace pinmalloc::hooks {
+namespace pinmalloc::runtime {
 namespace {
 
+using namespace hooks;
 using memory_manager::Role;
-
-constinit std::atomic<bool> started{false};
-constinit std::atomic<bool> bypassed{false};
-constinit std::atomic<unsigned> bypassed_kinds{0};
-
-void patch_for_bypass() {
-    static constinit std::atomic<bool> warned{false};
-    const Failure failure = patch_libc();
-    if (failure && !warned.exchange(true)) {
-        warn(
-            "some releases may be missed: RTLD_DEEPBIND, dlsym, SIGEV_THREAD or UCX has led "
-            "calls past pinmalloc, and libc cannot be patched (%s)",
-            failure.reason);
-    }
-}
 
 struct Sight {
     unsigned flags = 0;
@@ -50,8 +37,7 @@ Sight look(Role role) {
     const bool wrapped = elf::interposes("pthread_create");
     const bool interposed = elf::fully_static() || elf::interposes("munmap");
 
-    started = true;
-    if (bypassed && own_heap) patch_for_bypass();
+    start_patching_for_bypasses();
     const Failure unpatched = own_heap && wrapped ? Failure{} : patch_libc();
     const bool maps_known = start_tracking_files();
 
@@ -103,7 +89,7 @@ unsigned coverage() {
     const auto [role, rules] = current_standing();
     if (role == Role::none) return 0;
     const unsigned flags = sight(role).flags | (role == Role::in_charge ? rules : 0);
-    return libc_is_patched() ? flags : flags & ~bypassed_kinds;
+    return flags & ~dropped_coverage();
 }
 
 Failure start_watching() {
@@ -113,11 +99,4 @@ Failure start_watching() {
     return role == Role::application ? Failure{} : blindness;
 }
 
-void note_bypass(unsigned at_stake) {
-    const KeepErrno keep_errno;
-    bypassed_kinds |= at_stake;
-    bypassed = true;
-    if (started) patch_for_bypass();
-}
-
-}  // namespace pinmalloc::hooks
+}  // namespace pinmalloc::runtime

@@ -1,6 +1,5 @@
 #include "tools/machine.h"
 
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -13,6 +12,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/lockable.h"
 #include "base/setting_kinds.h"
 
 namespace pinmalloc::tools {
@@ -33,23 +33,11 @@ std::vector<fs::path> entries_of(const fs::path& directory) {
     return entries;
 }
 
-// CAP_IPC_LOCK lifts the limit, but not in a container's user namespace, so only trying tells.
-// Pages that are locked on fault cost nothing until they are touched.
-bool can_lock(Bytes size) {
-    void* pages = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED) return false;
-    const bool locked = mlock2(pages, size, MLOCK_ONFAULT) == 0;
-    munmap(pages, size);
-    return locked;
-}
-
 Finding lockable_memory() {
     const std::string name = "lockable memory";
     rlimit limit{};
     getrlimit(RLIMIT_MEMLOCK, &limit);
-    if (limit.rlim_cur == RLIM_INFINITY || can_lock(limit.rlim_cur + page_size())) {
-        return {name, "unlimited"};
-    }
+    if (lockable_bytes() == SIZE_MAX) return {name, "unlimited"};
     const std::string size = kind::Size::show(limit.rlim_cur).data();
     if (limit.rlim_cur >= 1_GiB) return {name, size};
     return {name, size + ", so few buffers can stay registered", Verdict::warning,

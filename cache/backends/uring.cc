@@ -6,15 +6,16 @@
 #include <bit>
 #include <cstdlib>
 #include <cstring>
-#include <ctime>
 #include <memory>
 
 #include "base/attributes.h"
+#include "base/clock.h"
 #include "base/kernel.h"
 #include "base/raw_syscall.h"
 #include "cache/core/cache.h"
 #include "cache/core/errors.h"
 
+using namespace std::chrono_literals;
 using namespace pinmalloc;
 using namespace pinmalloc::cache;
 
@@ -24,14 +25,8 @@ namespace {
 constexpr std::size_t most_slots = 16384;
 constexpr Bytes longest_buffer = 1_GiB;
 
-std::int64_t now_ms() {
-    timespec time{};
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * std::int64_t{1000} + time.tv_nsec / 1'000'000;
-}
-
 // When the kernel will have let go of every removed buffer. All rings draw on one allowance.
-constinit std::atomic<std::int64_t> unpinned_by{0};
+constinit std::atomic<Time> unpinned_by{Time{}};
 
 // Not through liburing, which prefers a ring's registered number. On another thread, where any
 // release may happen, that number means another ring.
@@ -51,9 +46,8 @@ class BufferTable {
         slot = claim_slot();
         if (slot < 0) return ENOSPC;
         int error = update(slot, buffer);
-        while (error == ENOMEM && now_ms() < unpinned_by) {
-            const timespec pause{.tv_sec = 0, .tv_nsec = 20'000'000};
-            nanosleep(&pause, nullptr);
+        while (error == ENOMEM && now() < unpinned_by.load()) {
+            sleep_for(20ms);
             error = update(slot, buffer);
         }
         if (error != 0) free_slot(slot);
@@ -62,7 +56,7 @@ class BufferTable {
 
     int remove(int slot) {
         if (const int error = update(slot, {})) return error;
-        if (lag_ms_ != 0) unpinned_by = now_ms() + lag_ms_;
+        if (lag_ != 0ms) unpinned_by = now() + lag_;
         free_slot(slot);
         return 0;
     }
@@ -101,7 +95,7 @@ class BufferTable {
 
     io_uring* const ring_;
     const std::size_t slots_;
-    const int lag_ms_ = rings_unpin_late() ? 1500 : 0;
+    const Time lag_ = rings_unpin_late() ? 1500ms : 0ms;
     std::array<std::atomic<Word>, most_slots / word_bits> taken_{};
 };
 

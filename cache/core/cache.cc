@@ -1,13 +1,15 @@
 #include "cache/core/cache.h"
 
+#include <sys/mman.h>
+
 #include <bit>
 #include <memory>
 
+#include "base/pool.h"
 #include "cache/core/drop.h"
 #include "cache/core/errors.h"
 #include "cache/core/ledger.h"
 #include "cache/core/limits.h"
-#include "cache/core/pool.h"
 #include "cache/core/process.h"
 
 namespace pinmalloc::cache {

@@ -4,7 +4,7 @@
 #include "base/guards.h"
 #include "cache/core/lanes.h"
 #include "cache/core/releases.h"
-#include "report/gate.h"
+#include "runtime/private_table.h"
 
 namespace pinmalloc::cache {
 
@@ -12,7 +12,7 @@ namespace pinmalloc::cache {
 struct SlowPath {
     KeepErrno keep_errno;
     NoCancellation no_cancellation;
-    hooks::GateSection section{"the registration cache"};
+    LibrarySection section{"the registration cache"};
 };
 
 // A back end may hold its own locks here, so the releases that it causes drop nothing.

@@ -2,19 +2,15 @@
 
 #include <sys/mman.h>
 
-#include <array>
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
 
 #include "cache/core/ledger.h"
 #include "cache/core/limits.h"
-#include "report/failure.h"
 
 namespace pinmalloc::cache {
 namespace {
-
-PINMALLOC_THREAD_LOCAL std::array<char, 288> reason{};
 
 Bytes pinned_by_all_caches() {
     const Ledger ledger;
@@ -31,11 +27,13 @@ bool has_refused_entries(const Cache& cache) {
 }  // namespace
 
 int explain(int code, const char* format, ...) {
+    Text reason;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(reason.data(), reason.size(), format, arguments);
     va_end(arguments);
-    pinmalloc_private_set_reason(reason.data());
+    const KeepErrno keep_errno;
+    libpinmalloc.to_status(libpinmalloc.explain(code, "%s", reason.data()));
     return code;
 }
 

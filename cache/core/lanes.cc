@@ -1,8 +1,5 @@
 #include "cache/core/lanes.h"
 
-#include <sched.h>
-
-#include <ctime>
 #include <memory>
 
 #include "base/mutex.h"
@@ -10,7 +7,7 @@
 namespace pinmalloc::cache {
 namespace {
 
-alignas(128) constinit Mutex writer_mutex;
+alignas(128) constinit Mutex writer_mutex{LockRank::cache};
 
 }  // namespace
 
@@ -19,21 +16,6 @@ Lane& own_lane() {
         this_thread.lane = &lanes.all[lanes.threads_seen++ % Lanes::capacity];
     }
     return *this_thread.lane;
-}
-
-// Only sleeping lets a thread of lower real-time priority finish.
-void back_off(unsigned round) {
-    constexpr unsigned spins = 1000;
-    constexpr unsigned yields = 20;
-    if (round < spins) return;
-    if (round < spins + yields) {
-        sched_yield();
-        return;
-    }
-    const KeepErrno keep_errno;
-    const NoCancellation no_cancellation;
-    const timespec pause{.tv_sec = 0, .tv_nsec = 20'000};
-    nanosleep(&pause, nullptr);
 }
 
 void Lane::count_fresh_leases() {

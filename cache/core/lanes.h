@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/attributes.h"
+#include "base/clock.h"
 #include "base/guards.h"
 #include "base/list.h"
 #include "cache/core/entry.h"
@@ -89,9 +90,6 @@ struct ThreadState {
 inline PINMALLOC_THREAD_LOCAL ThreadState this_thread;
 
 Lane& own_lane();
-
-// Waits a little, and longer in later rounds.
-void back_off(unsigned round);
 
 class InLane : Immovable {
   public:

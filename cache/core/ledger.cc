@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "cache/core/pool.h"
+#include "base/pool.h"
 
 namespace pinmalloc::cache {
 namespace {
@@ -26,14 +26,13 @@ void recycle(Entry& entry) {
 
 template <typename T>
 bool restock(List<T>& spares) {
-    if (const WriterLock lock; !spares.empty()) return true;
-    const std::span<T> batch = map_batch<T>();
+    static constinit Arena arena;
     const WriterLock lock;
-    for (T& item : batch) {
-        item.born_in = generation;
-        spares.push_back(&item);
+    if (T* item = spares.empty() ? arena.make<T>() : nullptr) {
+        item->born_in = generation;
+        spares.push_back(item);
     }
-    return !batch.empty();
+    return !spares.empty();
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include "cache/core/cache.h"
 #include "cache/core/lanes.h"
 #include "cache/core/releases.h"
-#include "report/gate.h"
+#include "runtime/private_table.h"
 
 namespace pinmalloc::cache {
 
@@ -37,7 +37,7 @@ struct Books {
 };
 inline constinit Books books;
 
-inline constinit hooks::GateParticipant gate_participant;
+extern Participant participant;
 inline constinit Tally* tally = nullptr;
 
 inline void add_to_tally(Tally::Counter Tally::*counter) {

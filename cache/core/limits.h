@@ -1,12 +1,10 @@
 // How much the process may pin.
 #pragma once
 
+#include "base/lockable.h"
 #include "cache/core/cache.h"
 
 namespace pinmalloc::cache {
-
-// RLIMIT_MEMLOCK, or SIZE_MAX where it does not bind.
-Bytes lockable_bytes();
 
 // By the kernel's count; 0 if that cannot be read.
 Bytes pinned_by_process();

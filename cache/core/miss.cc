@@ -160,7 +160,7 @@ class Miss : Immovable {
             return false;
         }
         ledger.stop_lanes();
-        if (keep_ && !entry_->disturbed && !gate_participant.keep_nothing) ledger.keep(*entry_);
+        if (keep_ && !entry_->disturbed && !participant.keep_nothing) ledger.keep(*entry_);
         lend(*entry_);
         return true;
     }

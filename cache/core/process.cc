@@ -9,7 +9,6 @@
 #include "base/message.h"
 #include "cache/core/drop.h"
 #include "cache/core/ledger.h"
-#include "report/registrations.h"
 
 namespace pinmalloc::cache {
 namespace {
@@ -94,12 +93,9 @@ const char* subscribe() {
 }
 
 void join() {
-    tally = pinmalloc_private_tally();
+    if (libpinmalloc.settings().stats_wanted()) tally = libpinmalloc.tally;
     fork_is_a_release = fork_takes_pinned_pages();
-    pthread_atfork(before_fork, in_parent, in_child);
-    gate_participant.drop_idle = flush_for_quiesce;
-    pinmalloc_private_gate_join(&gate_participant);
-    pinmalloc_private_answer_in_use(is_in_use);
+    libpinmalloc.join(participant);
     if (const char* reason = subscribe()) {
         warn("registrations are not cached, since releases cannot be seen: %s", reason);
         return;
@@ -108,6 +104,15 @@ void join() {
 }
 
 }  // namespace
+
+constinit Participant participant{
+    .before_fork = before_fork,
+    .after_fork_in_parent = in_parent,
+    .after_fork_in_child = in_child,
+    .drop_idle = flush_for_quiesce,
+    .holds_lock = interrupted_the_lock,
+    .is_in_use = is_in_use,
+};
 
 Sight join_process() {
     static constinit pthread_once_t once = PTHREAD_ONCE_INIT;

@@ -14,6 +14,8 @@
 #include "elf/next.h"
 #include "elf/search_order.h"
 #include "report/dispatcher.h"
+#include "report/last_error.h"
+#include "runtime/compat.h"
 #include "runtime/memory_manager.h"
 #include "runtime/watching.h"
 
@@ -25,7 +27,7 @@ void call_free_handler(void* address, size_t length, void* handler) {
     reinterpret_cast<lam_memory_unpin_t*>(handler)(address, length);
 }
 
-hooks::Subscriber slot_with(lam_memory_unpin_t* handler) {
+Subscriber slot_with(lam_memory_unpin_t* handler) {
     return {
         .before = call_free_handler, .context = reinterpret_cast<void*>(handler), .classic = true};
 }
@@ -50,7 +52,7 @@ void feed_foreign_definitions(void* address, size_t length, void* /*context*/) {
 extern "C" void pinmalloc_handle_free(void* address, size_t length) {
     const Range range = Range::at(address, length);
     if (!range.empty() && range == being_fed) return;
-    const hooks::Report report(range);
+    const Report report(range);
 }
 
 namespace {
@@ -65,11 +67,13 @@ bool needs_feeding(lam_memory_unpin_t* handle_free) {
 // It may have come with us in a dlopen, and we are never unloaded.
 void keep_loaded(lam_memory_unpin_t* handle_free) {
     const auto image = elf::image_at(reinterpret_cast<void*>(handle_free));
-    auto* open = hooks::next<"dlopen", void*(const char*, int)>();
+    auto* open = elf::next<"dlopen", void*(const char*, int)>();
     if (image && open != nullptr) open(image->path(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
-[[gnu::constructor]] void find_foreign_definitions() {
+}  // namespace
+
+void lam::start() {
     auto& [in_front, behind] = foreign_definitions;
     lam_memory_unpin_t* volatile const in_use = lam_handle_free;  // Only the linker can tell.
     if (in_use != pinmalloc_handle_free) in_front = in_use;
@@ -84,21 +88,19 @@ void keep_loaded(lam_memory_unpin_t* handle_free) {
     }
     if (role == Role::none || (in_front == nullptr && behind == nullptr)) return;
     if (!elf::interposes("munmap")) keep_loaded(behind);  // The loader keeps the one in front.
-    if (const hooks::Failure failure =
-            hooks::watch_and_subscribe({.before = feed_foreign_definitions, .classic = true})) {
+    if (const Failure failure =
+            runtime::watch_and_subscribe({.before = feed_foreign_definitions, .classic = true})) {
         warn("this MPI's lam_handle_free will hear of no release: %s", failure.reason);
     }
 }
 
-}  // namespace
-
 [[gnu::weak]] PINMALLOC_EXPORT void lam_register_free_handler_init() {}
 
 [[gnu::weak]] PINMALLOC_EXPORT int lam_register_free_handler(lam_memory_unpin_t* func) {
-    if (func != nullptr) return hooks::to_status(hooks::watch_and_subscribe(slot_with(func)));
+    if (func != nullptr) return to_status(runtime::watch_and_subscribe(slot_with(func)));
     // Callers pass NULL to ask whether hooks exist, so an empty slot is no error, but blindness is.
-    (void)hooks::unsubscribe(slot_with(nullptr));
-    return hooks::to_status(hooks::start_watching());
+    (void)unsubscribe(slot_with(nullptr));
+    return to_status(runtime::start_watching());
 }
 
 [[gnu::weak, gnu::alias("pinmalloc_handle_free")]] PINMALLOC_EXPORT void lam_handle_free(

@@ -113,7 +113,7 @@ void deallocate(void* block, heap::Caller caller) {
     }
     if (!caller.may_release() || releases_are_stopped()) return;
     heap::for_each_block(doomed.exchange(nullptr), [&](void* each) {
-        hooks::report_around(Chunk::of(each).mapping(), [&](Range) { glibc_free(each); });
+        report_around(Chunk::of(each).mapping(), [&](Range) { glibc_free(each); });
     });
 }
 

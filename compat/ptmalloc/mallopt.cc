@@ -15,7 +15,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "compat/ptmalloc/perturb.h"
-#include "malloc/core/start.h"
+#include "malloc/core/host.h"
 #include "malloc/layers/checker.h"
 #include "malloc/pages/process_heap.h"
 

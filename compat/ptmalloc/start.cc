@@ -1,15 +1,13 @@
-#include "malloc/core/start.h"
-
 #include "compat/ptmalloc/deep_binding.h"
 #include "compat/ptmalloc/glibc_blocks.h"
 #include "compat/ptmalloc/hook_users.h"
 #include "compat/ptmalloc/mallopt.h"
-#include "hooks/interpose/load_listener.h"
+#include "runtime/compat.h"
 
 namespace pinmalloc::ptmalloc {
 namespace {
 
-constinit std::atomic<unsigned long long> objects_seen{0};
+constinit std::atomic<unsigned long long> objects_seen{0};  // 0 until the start.
 
 // The loader appends new objects.
 void look_at_new_objects() {
@@ -25,21 +23,19 @@ void look_at_new_objects() {
     objects_seen = loaded;
 }
 
+}  // namespace
+
 void catch_up() {
-    if (elf::objects_ever_loaded() != objects_seen) elf::while_loader_rests(look_at_new_objects);
+    if (objects_seen != 0 && elf::objects_ever_loaded() != objects_seen)
+        elf::while_loader_rests(look_at_new_objects);
 }
 
-constexpr hooks::LoadListener listener{prepare_deep_binding, catch_up};
-
-}  // namespace
-}  // namespace pinmalloc::ptmalloc
-
-void pinmalloc::heap::start_ptmalloc() {
-    using namespace ptmalloc;
+void start() {
     read_environment();
     accept_glibc_blocks();
-    objects_seen = elf::objects_ever_loaded();
     elf::for_each_image(look_for_hooks);
-    hooks::load_listener = &listener;
+    objects_seen = elf::objects_ever_loaded();
     call_initialize_hook();
 }
+
+}  // namespace pinmalloc::ptmalloc

@@ -22,9 +22,9 @@ PINMALLOC_THREAD_LOCAL const Call* under_way = nullptr;
 // Has the result of libc's function, but for errno.
 long past_libc(const Call& call) {
     if (call.number != SYS_brk && call.number != sys_sbrk) return hooks::call_kernel(call);
-    const long old_break = call.number == sys_sbrk ? hooks::kernel(SYS_brk, 0) : 0;
+    const long old_break = call.number == sys_sbrk ? kernel(SYS_brk, 0) : 0;
     const long wanted = old_break + call.arguments[0];
-    const long reached = hooks::kernel(SYS_brk, wanted);
+    const long reached = kernel(SYS_brk, wanted);
     __curbrk = pointer_to(reached);
     return reached < wanted ? -ENOMEM : old_break;
 }
@@ -50,7 +50,7 @@ auto with_events(long number, Function function, Arguments... arguments) {
     // If UCX's own libucm stands behind us and has patched libc, its patch comes back here.
     if (under_way != nullptr && under_way->number == number &&
         under_way->arguments == call.arguments) {
-        return Call::from_word<decltype(function(arguments...))>(hooks::to_libc(past_libc(call)));
+        return from_word<decltype(function(arguments...))>(hooks::to_libc(past_libc(call)));
     }
     // Where that fails, so has every ucm_set_event_handler() that relies on it.
     (void)ucm::start_raising(ucm::on::host_memory);

@@ -10,13 +10,12 @@
 #include "compat/ucm/handlers.h"
 #include "hooks/calls/errors.h"
 #include "hooks/calls/funnel.h"
+#include "runtime/private_table.h"
 
 namespace pinmalloc::ucm {
 namespace {
 
 using hooks::Call;
-using hooks::is_error;
-using hooks::kernel;
 using hooks::sys_sbrk;
 
 PINMALLOC_THREAD_LOCAL const Muted* innermost_muted = nullptr;
@@ -35,24 +34,24 @@ long raise_around(Events type, Event& event, Call call, Make make, Result& resul
                   Arguments&... arguments) {
     std::size_t index = 0;
     ((arguments = call.get<Arguments>(index++)), ...);
-    result = Call::from_word<Result>(-1);
+    result = from_word<Result>(-1);
     dispatch(type, event, before_the_call);
 
     const KeepErrno keep_errno;
     long error = -EINVAL;
-    if (Call::to_word(result) == -1) {
+    if (to_word(result) == -1) {
         // An argument that is as it was keeps the upper half of its word too.
         const auto update = [&]<typename T>(std::size_t at, T value) {
-            if (call.get<T>(at) != value) call.arguments[at] = Call::to_word(value);
+            if (call.get<T>(at) != value) call.arguments[at] = to_word(value);
         };
         index = 0;
         (update(index++, arguments), ...);
         const long made = make(call);
         if (is_error(made)) error = made;
-        result = Call::from_word<Result>(hooks::to_libc(made));
+        result = from_word<Result>(hooks::to_libc(made));
     }
     dispatch(type, event, after_the_call);
-    return Call::to_word(result) == -1 ? error : Call::to_word(result);
+    return to_word(result) == -1 ? error : to_word(result);
 }
 
 template <typename Make>
@@ -179,7 +178,7 @@ bool start_raising(Events events) {
         started |= on::vm_unmapped;
     }
     if ((missing & ~on::vm_unmapped) != 0) {
-        if (pinmalloc_private_intercept(intercept) != 0) return false;
+        if (libpinmalloc.intercept(intercept) != 0) return false;
         const Call probe = Call::of(sys_sbrk, 0);
         const Muted muted(probe);
         sbrk(0);

@@ -8,7 +8,7 @@ libpinmalloc_ucm_la_SOURCES = \
     compat/ucm/events.cc compat/ucm/events.h \
     compat/ucm/handlers.cc compat/ucm/handlers.h \
     compat/ucm/self_test.cc compat/ucm/self_test.h
-libpinmalloc_ucm_la_LIBADD = libpinmalloc.la
+libpinmalloc_ucm_la_LIBADD = base/libbase.la libpinmalloc.la
 libpinmalloc_ucm_la_LINK = $(LINK_LIBRARY) -version-info 0:0:0 \
     -export-symbols libpinmalloc-ucm.exports
 EXTRA_libpinmalloc_ucm_la_DEPENDENCIES = libpinmalloc-ucm.exports

@@ -6,7 +6,7 @@
 
 #include "base/guards.h"
 #include "compat/verbs/domains.h"
-#include "report/gate.h"
+#include "runtime/private_table.h"
 
 namespace pinmalloc::verbs {
 
@@ -17,7 +17,7 @@ class ControlCall {
 
   private:
     NoCancellation no_cancellation_;
-    hooks::GateSection section_;
+    LibrarySection section_;
 };
 
 // Idle registrations must not cost the program an object that it would have got without them.

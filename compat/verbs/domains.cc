@@ -10,6 +10,7 @@
 #include "base/mutex.h"
 #include "base/units.h"
 #include "compat/verbs/original.h"
+#include "runtime/private_table.h"
 
 namespace pinmalloc::verbs {
 namespace {
@@ -51,7 +52,9 @@ void forget_in_child() {
 // After the first cache is made, so that before_fork() runs ahead of the cache's own handler.
 void watch_forks() {
     static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, [] { pthread_atfork(before_fork, nullptr, forget_in_child); });
+    static constinit Participant participant{.before_fork = before_fork,
+                                             .after_fork_in_child = forget_in_child};
+    pthread_once(&once, [] { libpinmalloc.join(participant); });
 }
 
 Domain* create(ibv_pd* pd, unsigned rights) {

@@ -4,12 +4,12 @@
 #include <cerrno>
 
 #include "base/message.h"
-#include "base/settings.h"
 #include "base/units.h"
 #include "compat/verbs/control.h"
 #include "compat/verbs/domains.h"
 #include "compat/verbs/handles.h"
 #include "compat/verbs/original.h"
+#include "runtime/private_table.h"
 
 namespace pinmalloc::verbs {
 namespace {
@@ -24,7 +24,7 @@ struct Request {
     // Windows, on-demand paging, offsets and unknown flags all need a region of their own.
     bool cacheable() const {
         const unsigned allowed = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING |
-                                 (settings().verbs_cache_remote ? remote_rights : 0);
+                                 (libpinmalloc.settings().verbs_cache_remote ? remote_rights : 0);
         return (access & ~allowed) == 0 && iova == address_of(address) && length != 0 && valid();
     }
 

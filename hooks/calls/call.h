@@ -4,7 +4,6 @@
 #include <sys/syscall.h>
 
 #include <array>
-#include <type_traits>
 
 #include "base/raw_syscall.h"
 #include "base/units.h"
@@ -40,31 +39,12 @@ struct Call {
     T get(std::size_t index) const {
         return from_word<T>(arguments[index]);
     }
-
-    template <typename T>
-    static long to_word(T value) {
-        if constexpr (std::is_pointer_v<T>) return static_cast<long>(address_of(value));
-        if constexpr (!std::is_pointer_v<T>) return static_cast<long>(value);
-    }
-
-    template <typename T>
-    static T from_word(long word) {
-        if constexpr (std::is_pointer_v<T>) return static_cast<T>(pointer_to(word));
-        if constexpr (!std::is_pointer_v<T>) return static_cast<T>(word);
-    }
 };
-
-constexpr bool is_error(long result) { return result < 0 && result > -4096; }
 
 // Straight to the kernel, past every hook.
 inline long call_kernel(const Call& call) {
     const auto& [a, b, c, d, e, f] = call.arguments;
     return raw_syscall(call.number, a, b, c, d, e, f);
-}
-
-template <typename... Arguments>
-long kernel(long number, Arguments... arguments) {
-    return call_kernel(Call::of(number, arguments...));
 }
 
 // The calls that change the address space: those that UCX's interface has events for.

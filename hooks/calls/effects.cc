@@ -9,13 +9,11 @@
 
 #include "hooks/calls/advice.h"
 #include "hooks/calls/files.h"
+#include "hooks/calls/host.h"
 #include "hooks/calls/huge_pages.h"
-#include "runtime/memory_manager.h"
 
 namespace pinmalloc::hooks {
 namespace {
-
-using memory_manager::Mark;
 
 constexpr int falloc_write_zeroes = 0x80;
 
@@ -162,7 +160,7 @@ void report_file_releases(const Call& call, ReportSet& reports) {
 }
 
 void mark(Range range, Mark kind) {
-    if (!range.empty() && !AlreadyReported::covers(range)) memory_manager::note_mark(range, kind);
+    if (!range.empty() && !AlreadyReported::covers(range)) host.note_mark(range, kind);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace pinmalloc::hooks {
 template <typename CallLibc>
 long to_kernel(CallLibc call_libc) {
     const KeepErrno keep_errno;
-    const long result = Call::to_word(call_libc());
+    const long result = to_word(call_libc());
     return result == -1 ? -errno : result;
 }
 

@@ -59,7 +59,3 @@ inline constinit std::atomic<Interceptor*> interceptor{nullptr};
 unsigned calls_passed();
 
 }  // namespace pinmalloc::hooks
-
-// For libpinmalloc-ucm. Starts watching, as a subscription does, and puts `interceptor` in the one
-// slot for good. Returns 0, or -1 with errno set: ENOTSUP, or EEXIST if the slot holds another.
-extern "C" int pinmalloc_private_intercept(pinmalloc::hooks::Interceptor* interceptor);

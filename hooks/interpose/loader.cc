@@ -7,13 +7,13 @@
 #include "base/guards.h"
 #include "elf/image.h"
 #include "elf/next.h"
+#include "hooks/calls/host.h"
 #include "hooks/calls/names.h"
-#include "hooks/interpose/load_listener.h"
 #include "hooks/interpose/neighbours.h"
 #include "hooks/interpose/unloading.h"
+#include "hooks/patch/bypass.h"
 #include "hooks/patch/machine.h"
 #include "hooks/relocate/redirect.h"
-#include "runtime/watching.h"
 
 namespace pinmalloc::hooks {
 namespace {
@@ -31,17 +31,17 @@ Address relay_for(const void* caller) {
 
 template <typename First, typename Second>
 void* call_as(const void* caller, void* function, First first, Second second) {
-    return machine::pinmalloc_call_via(relay_for(caller), function, Call::to_word(first),
-                                       Call::to_word(second));
+    return machine::pinmalloc_call_via(relay_for(caller), function, to_word(first),
+                                       to_word(second));
 }
 
 void notice_new_objects() {
     catch_up();
-    if (const LoadListener* listener = load_listener) listener->catch_up();
+    host.catch_up();
 }
 
 void* open_and_catch_up(const char* file, int flags) {
-    void* handle = call_as(__builtin_return_address(0), next<"dlopen">(), file, flags);
+    void* handle = call_as(__builtin_return_address(0), elf::next<"dlopen">(), file, flags);
     const KeepErrno keep_errno;
     notice_new_objects();
     return handle;
@@ -49,12 +49,12 @@ void* open_and_catch_up(const char* file, int flags) {
 
 void* look_up_for_neighbour(void* handle, const char* name) {
     const void* caller = __builtin_return_address(0);
-    return answer_for_neighbour(caller, name, call_as(caller, next<"dlsym">(), handle, name));
+    return answer_for_neighbour(caller, name, call_as(caller, elf::next<"dlsym">(), handle, name));
 }
 
 // The caller may get libc's own function, and call it past us.
 void* look_up_in_object(void* handle, const char* name) {
-    void* found = call_as(__builtin_return_address(0), next<"dlsym">(), handle, name);
+    void* found = call_as(__builtin_return_address(0), elf::next<"dlsym">(), handle, name);
     if (found != nullptr &&
         (found == elf::libc_object().definition(name) || found == elf::next_definition(name))) {
         note_bypass(kind_of_release(name));
@@ -79,10 +79,10 @@ std::optional<elf::Object> object_at(const void* address) {
         // For its constructors alone: rebinding sees to its other calls.
         note_bypass(0);
         start_rebinding();
-        if (const LoadListener* listener = load_listener) listener->before_deep_binding();
+        host.before_deep_binding();
     }
     // With no relay, the caller's first dlsym catches up.
-    if (!redirects_exist() || relay_for(caller) == 0) return next<"dlopen">();
+    if (!redirects_exist() || relay_for(caller) == 0) return elf::next<"dlopen">();
     return reinterpret_cast<void*>(open_and_catch_up);
 }
 
@@ -90,16 +90,16 @@ std::optional<elf::Object> object_at(const void* address) {
                                                    const void* caller) {
     notice_new_objects();
     if (handle == RTLD_DEFAULT || !is_interposed(name) || !elf::interposes(name))
-        return next<"dlsym">();
+        return elf::next<"dlsym">();
     const std::optional<elf::Object> asker = object_at(caller);
     // An interposer asks for what it forwards to, and its callers pass us on their way.
-    if (handle == RTLD_NEXT && asker && asker->defines(name)) return next<"dlsym">();
+    if (handle == RTLD_NEXT && asker && asker->defines(name)) return elf::next<"dlsym">();
     const bool neighbour = handle == RTLD_NEXT && asker && is_neighbour(*asker);
     const unsigned kind = kind_of_release(name);
-    if (!neighbour && kind == 0) return next<"dlsym">();
+    if (!neighbour && kind == 0) return elf::next<"dlsym">();
     if (relay_for(caller) == 0) {
         note_bypass(kind);  // The answer cannot be looked at.
-        return next<"dlsym">();
+        return elf::next<"dlsym">();
     }
     return reinterpret_cast<void*>(neighbour ? look_up_for_neighbour : look_up_in_object);
 }
@@ -109,7 +109,7 @@ std::optional<elf::Object> object_at(const void* address) {
                                                     const void* /*caller*/) {
     const unsigned kind = kind_of_release(name);
     if (kind != 0 && elf::interposes(name)) note_bypass(kind);
-    return next<"dlvsym">();
+    return elf::next<"dlvsym">();
 }
 
 }  // namespace pinmalloc::hooks

@@ -5,7 +5,7 @@
 #include "elf/image.h"
 #include "elf/search_order.h"
 #include "hooks/calls/names.h"
-#include "runtime/watching.h"
+#include "hooks/patch/bypass.h"
 
 namespace pinmalloc::hooks {
 namespace {
@@ -35,9 +35,11 @@ bool rewrites_relocations(const void* caller) {
     return options != nullptr && options->hook_mode == UcxOptions::reloc;
 }
 
+}  // namespace
+
 // Behind libc our interposers get no calls, and our dlsym corrects no answer. But a neighbour that
 // was loaded along with us could still find them, so they are struck from our table of symbols.
-[[gnu::constructor(101)]] void withdraw_if_late() {
+void withdraw_if_late() {
     if (elf::fully_static() || elf::interposes("munmap")) return;
     const std::optional<elf::Image> self = elf::image_at(&memory_functions);
     for (const char* name : memory_functions) {
@@ -45,8 +47,6 @@ bool rewrites_relocations(const void* caller) {
         if (symbol != nullptr) (void)self->store(address_of(&symbol->st_value), 0);
     }
 }
-
-}  // namespace
 
 bool is_neighbour(const elf::Object& object) {
     return is_ucx(object) || object.defines("opal_init_util") || object.defines("fi_getinfo");

@@ -6,6 +6,9 @@
 
 namespace pinmalloc::hooks {
 
+// At start-up.
+void withdraw_if_late();
+
 bool is_neighbour(const elf::Object& object);
 
 // In its `reloc` mode UCX can put its own allocator into every relocation, at any time.

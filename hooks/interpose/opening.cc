@@ -24,9 +24,9 @@ template <typename Function, typename... Arguments>
     return function(arguments...);
 }
 
-template <Name name, typename Function, typename... Arguments>
+template <elf::Name name, typename Function, typename... Arguments>
 auto open_with(int folder, const char* path, int flags, Arguments... arguments) {
-    Function* const function = next<name, Function>();
+    Function* const function = elf::next<name, Function>();
     if ((flags & O_TRUNC) == 0 || !anyone_watches()) [[likely]]
         return function(arguments...);
     return report_and_open(folder, path, flags, function, arguments...);
@@ -44,14 +44,14 @@ int flags_of(const char* mode) {
     return O_TRUNC | O_CREAT | (exclusive ? O_EXCL : 0);
 }
 
-template <Name name>
+template <elf::Name name>
 FILE* reopen(const char* path, const char* mode, FILE* stream) {
     ReportSet reports;
     if (anyone_watches() && flags_of(mode) == (O_TRUNC | O_CREAT)) {
         report_truncation(path != nullptr ? FileName{AT_FDCWD, path} : FileName{fileno(stream)}, 0,
                           reports);
     }
-    return next<name, FILE*(const char*, const char*, FILE*)>()(path, mode, stream);
+    return elf::next<name, FILE*(const char*, const char*, FILE*)>()(path, mode, stream);
 }
 
 }  // namespace
@@ -145,5 +145,5 @@ PINMALLOC_WRAPPER int pinmalloc_wrap_sem_close(sem_t* semaphore) {
     if (anyone_watches() && semaphore != SEM_FAILED) {
         report_releases(Call::of(SYS_munmap, semaphore, sizeof *semaphore), reports);
     }
-    return next<"sem_close", int(sem_t*)>()(semaphore);
+    return elf::next<"sem_close", int(sem_t*)>()(semaphore);
 }

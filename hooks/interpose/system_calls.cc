@@ -22,11 +22,11 @@ void* __sbrk(intptr_t increment);
 namespace {
 
 // The hook on the function `name`, which makes the system call `number` with the same arguments.
-template <Name name, long number, typename Function>
+template <elf::Name name, long number, typename Function>
 struct Hook {
     template <typename Result, typename... Arguments>
     [[gnu::always_inline]] static Result call(Arguments... arguments) {
-        void* const known = known_next<name>.load(std::memory_order_relaxed);
+        void* const known = elf::known_next<name>.load(std::memory_order_relaxed);
         if (known != nullptr && may_skip(Call::of(number, arguments...))) [[likely]] {
             return reinterpret_cast<Function*>(known)(arguments...);
         }
@@ -47,12 +47,12 @@ struct Hook {
     template <typename Result, typename... Arguments>
     [[gnu::noinline]] static Result attend(Arguments... arguments) {
         const long result = pass(Call::of(number, arguments...), forward<Arguments...>);
-        return Call::from_word<Result>(to_libc(result));
+        return from_word<Result>(to_libc(result));
     }
 
     template <typename... Arguments>
     static long forward(const Call& call) {
-        Function* const function = next<name, Function>();
+        Function* const function = elf::next<name, Function>();
         if (function == nullptr) return call_kernel(call);
         return [&]<std::size_t... index>(std::index_sequence<index...>) {
             return to_kernel([&] { return function(call.get<Arguments>(index)...); });
@@ -61,26 +61,26 @@ struct Hook {
     }
 };
 
-template <Name name, long number, typename Result = int, typename... Arguments>
+template <elf::Name name, long number, typename Result = int, typename... Arguments>
 [[gnu::always_inline]] inline Result hook(Arguments... arguments) {
     return Hook<name, number, Result(Arguments...)>::template call<Result>(arguments...);
 }
 
 long forward_brk(const Call& call) {
-    auto* const function = next<"brk", int(void*)>();
-    if (function == nullptr) return Call::to_word(__curbrk = pointer_to(call_kernel(call)));
+    auto* const function = elf::next<"brk", int(void*)>();
+    if (function == nullptr) return to_word(__curbrk = pointer_to(call_kernel(call)));
     const KeepErrno keep_errno;
     function(call.get<void*>(0));
-    return Call::to_word(__curbrk);
+    return to_word(__curbrk);
 }
 
 long forward_sbrk(const Call& call) {
-    auto* const function = next<"sbrk", void*(intptr_t)>();
+    auto* const function = elf::next<"sbrk", void*(intptr_t)>();
     return to_kernel([&] { return (function != nullptr ? function : __sbrk)(call.arguments[0]); });
 }
 
 long forward_posix_madvise(const Call& call) {
-    auto* const function = next<"posix_madvise", int(void*, size_t, int)>();
+    auto* const function = elf::next<"posix_madvise", int(void*, size_t, int)>();
     return -function(call.get<void*>(0), call.get<size_t>(1), call.get<int>(2));
 }
 
@@ -89,8 +89,8 @@ using SystemCall = long(long, ...);
 long forward_syscall(const Call& call) {
     const auto& all = call.arguments;
     return to_kernel([&] {
-        return next<"syscall", SystemCall>()(call.number, all[0], all[1], all[2], all[3], all[4],
-                                             all[5]);
+        return elf::next<"syscall", SystemCall>()(call.number, all[0], all[1], all[2], all[3],
+                                                  all[4], all[5]);
     });
 }
 
@@ -98,7 +98,7 @@ long forward_syscall(const Call& call) {
     const Call call{number, {a, b, c, d, e, f}};
     if (number >= 0 && is_hooked(number) && !may_skip(call))
         return to_libc(pass(call, forward_syscall));
-    return next<"syscall", SystemCall>()(number, a, b, c, d, e, f);
+    return elf::next<"syscall", SystemCall>()(number, a, b, c, d, e, f);
 }
 
 }  // namespace
@@ -161,7 +161,7 @@ PINMALLOC_EXPORT int brk(void* end) noexcept {
 
 PINMALLOC_EXPORT void* sbrk(intptr_t increment) noexcept {
     const Call call = Call::of(sys_sbrk, increment);
-    auto* const function = next<"sbrk", void*(intptr_t)>();
+    auto* const function = elf::next<"sbrk", void*(intptr_t)>();
     if (function != nullptr && may_skip(call)) return function(increment);
     return pointer_to(to_libc(pass(call, forward_sbrk)));
 }
@@ -192,7 +192,7 @@ PINMALLOC_EXPORT int fallocate64(int file, int mode, off64_t offset, off64_t len
 
 PINMALLOC_EXPORT int mprotect(void* address, size_t length, int protection) noexcept {
     // It releases nothing, so it can end in a jump: returns are slow right after a system call.
-    auto* const function = next<"mprotect", decltype(mprotect)>();
+    auto* const function = elf::next<"mprotect", decltype(mprotect)>();
     if (function == nullptr) return hook<"mprotect", SYS_mprotect>(address, length, protection);
     note_protection(address_of(address), length, protection);
     return function(address, length, protection);
@@ -227,7 +227,7 @@ PINMALLOC_WRAPPER int pinmalloc_wrap_posix_madvise(void* address, size_t length,
 // Like libc's, it takes six arguments whether or not they were given.
 PINMALLOC_WRAPPER long pinmalloc_wrap_syscall(long number, long a, long b, long c, long d, long e,
                                               long f) {
-    void* const known = known_next<"syscall">.load(std::memory_order_relaxed);
+    void* const known = elf::known_next<"syscall">.load(std::memory_order_relaxed);
     const auto index = static_cast<std::size_t>(number);
     if (known != nullptr && index < pinmalloc_hooked_numbers.size() &&
         !pinmalloc_hooked_numbers[index]) [[likely]] {

@@ -15,8 +15,8 @@
 
 #include "elf/next.h"
 #include "hooks/calls/errors.h"
+#include "hooks/patch/bypass.h"
 #include "report/dispatcher.h"
-#include "runtime/watching.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::hooks;
@@ -48,12 +48,6 @@ void on_thread_exit(void* value) {
 bool make_key() {
     pthread_once(&key_once, [] { has_key = pthread_key_create(&key, on_thread_exit) == 0; });
     return has_key;
-}
-
-// Before the program can use the keys up.
-[[gnu::constructor(101)]] void make_key_early() {
-    stack_is_settled = true;
-    if (elf::interposes("pthread_create")) make_key();
 }
 
 // What the new thread is to run. Mostly from a pool, since freeing a block would give every thread
@@ -123,6 +117,11 @@ bool supplies_stack(const pthread_attr_t* attributes) {
 
 }  // namespace
 
+void hooks::start_watching_threads() {
+    stack_is_settled = true;
+    if (elf::interposes("pthread_create")) make_key();
+}
+
 void hooks::watch_own_stack() {
     if (std::exchange(stack_is_settled, true) || !has_key) return;
     const KeepErrno keep_errno;
@@ -133,25 +132,25 @@ PINMALLOC_WRAPPER int pinmalloc_wrap_pthread_create(pthread_t* thread,
                                                     const pthread_attr_t* attributes,
                                                     void* (*routine)(void*), void* argument) {
     const auto create = [&](void* (*first)(void*), void* context) {
-        return next<"pthread_create", decltype(pinmalloc_wrap_pthread_create)>()(thread, attributes,
-                                                                                 first, context);
+        return elf::next<"pthread_create", decltype(pinmalloc_wrap_pthread_create)>()(
+            thread, attributes, first, context);
     };
     return create_watched(routine, argument, !supplies_stack(attributes), EAGAIN, create);
 }
 
 PINMALLOC_WRAPPER int pinmalloc_wrap_thrd_create(thrd_t* thread, thrd_start_t routine,
                                                  void* argument) {
-    return create_watched(routine, argument, true, thrd_nomem,
-                          [&](thrd_start_t first, void* context) {
-                              return next<"thrd_create", decltype(pinmalloc_wrap_thrd_create)>()(
-                                  thread, first, context);
-                          });
+    return create_watched(
+        routine, argument, true, thrd_nomem, [&](thrd_start_t first, void* context) {
+            return elf::next<"thrd_create", decltype(pinmalloc_wrap_thrd_create)>()(thread, first,
+                                                                                    context);
+        });
 }
 
 // A queue's thread frees nothing, so only a patch of libc sees its stack go.
 PINMALLOC_WRAPPER int pinmalloc_wrap_mq_notify(mqd_t queue, const sigevent* event) {
     if (event != nullptr && event->sigev_notify == SIGEV_THREAD) note_bypass(PINMALLOC_SEES_LIBC);
     // Before glibc 2.34 it is in librt, which the linker may have dropped in our favour.
-    auto* const function = next<"mq_notify", decltype(pinmalloc_wrap_mq_notify)>();
+    auto* const function = elf::next<"mq_notify", decltype(pinmalloc_wrap_mq_notify)>();
     return function != nullptr ? function(queue, event) : static_cast<int>(to_libc(-ENOSYS));
 }

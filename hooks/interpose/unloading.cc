@@ -42,18 +42,18 @@ void report_silent_objects(ReportSet& reports) {
     }
 }
 
-[[gnu::constructor(101)]] void count_at_start() {
+}  // namespace
+
+void start_watching_unloads() {
     if (elf::interposes("dlclose")) note_permanent_objects();
 }
-
-}  // namespace
 
 void note_permanent_objects() {
     if (permanent_objects == 0) permanent_objects = elf::count_objects();
 }
 
 PINMALLOC_WRAPPER int pinmalloc_wrap_dlclose(void* handle) {
-    auto* const close = next<"dlclose", int(void*)>();
+    auto* const close = elf::next<"dlclose", int(void*)>();
     if (!anyone_watches() || closing != nullptr || libc_is_patched()) return close(handle);
     catch_up();
     ReportSet reports;
@@ -65,7 +65,7 @@ PINMALLOC_WRAPPER int pinmalloc_wrap_dlclose(void* handle) {
 }
 
 PINMALLOC_WRAPPER void pinmalloc_wrap___cxa_finalize(void* object) {
-    next<"__cxa_finalize", void(void*)>()(object);
+    elf::next<"__cxa_finalize", void(void*)>()(object);
     if (closing == nullptr) return;
     if (const std::optional<elf::Image> image = elf::image_at(object)) closing->add(image->range());
 }

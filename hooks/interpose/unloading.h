@@ -2,6 +2,9 @@
 
 namespace pinmalloc::hooks {
 
+// At start-up.
+void start_watching_unloads();
+
 // Called before any dlopen: the objects that are loaded at the first call are never unloaded.
 void note_permanent_objects();
 

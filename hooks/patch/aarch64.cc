@@ -116,7 +116,7 @@ namespace {
 
 constexpr Bytes word = sizeof(std::uint32_t);
 
-aarch64::Code words_of(Range code) {
+elf::aarch64::Code words_of(Range code) {
     return {pointer_to<std::uint32_t>(code.begin), code.size() / word};
 }
 
@@ -137,29 +137,30 @@ Slot slot_of(std::uint32_t relocation_type) {
 // `ldp x29, x30, [sp], 16; ret` ends the _init of nearly every object.
 Address find_relay(Range code) {
     static constexpr std::array<std::uint32_t, 2> relay{0xa8c17bfd, 0xd65f03c0};
-    const aarch64::Code words = words_of(code);
+    const elf::aarch64::Code words = words_of(code);
     const auto found = std::search(words.begin(), words.end(), relay.begin(), relay.end());
     return found != words.end() ? address_of(&*found) : 0;
 }
 
 std::optional<Site> find_site(Range code, long number) {
-    const auto index = aarch64::find_system_call(words_of(code), number);
+    const auto index = elf::aarch64::find_system_call(words_of(code), number);
     if (!index) return {};
     return Site{code.begin + *index * word, code.begin + *index * word};
 }
 
-bool starts_with_jump(Range code) { return aarch64::starts_with_jump(words_of(code)); }
+bool starts_with_jump(Range code) { return elf::aarch64::starts_with_jump(words_of(code)); }
 
 void write_stub(Site site, Address stub) {
     const auto back_from = [&](Bytes index) {
-        return aarch64::branch(static_cast<std::int64_t>(site.call + word - (stub + index * word)));
+        return elf::aarch64::branch(
+            static_cast<std::int64_t>(site.call + word - (stub + index * word)));
     };
     constexpr std::uint32_t restore = 0xa8c17bf0;  // ldp x16, x30, [sp], 16
     const std::array<std::uint32_t, 8> code{
         0xa9bf7bf0,  // stp x16, x30, [sp, -16]!
         0x580000f0,  // ldr x16, entry
         0xd63f0200,  // blr x16
-        restore,    aarch64::svc, back_from(5), restore, back_from(7),
+        restore,    elf::aarch64::svc, back_from(5), restore, back_from(7),
     };
     const Address entry = address_of(reinterpret_cast<void*>(pinmalloc_site_entry));
     mempcpy(mempcpy(pointer_to(stub), code.data(), sizeof code), &entry, sizeof entry);
@@ -168,7 +169,7 @@ void write_stub(Site site, Address stub) {
 
 // The architecture allows `svc` to become `b` under a running thread.
 bool divert(Site site, Address stub) {
-    const std::uint32_t jump = aarch64::branch(static_cast<std::int64_t>(stub - site.patch));
+    const std::uint32_t jump = elf::aarch64::branch(static_cast<std::int64_t>(stub - site.patch));
     return store_code(site.patch, std::bit_cast<std::array<std::uint8_t, word>>(jump));
 }
 

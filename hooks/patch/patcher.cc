@@ -3,19 +3,17 @@
 #include <atomic>
 #include <csignal>
 
-#include "base/mutex.h"
-#include "base/text.h"
 #include "hooks/calls/funnel.h"
 #include "hooks/patch/functions.h"
 #include "hooks/patch/machine.h"
+#include "report/last_error.h"
 
 namespace pinmalloc::hooks {
 namespace {
 
-constinit Mutex mutex;
 constinit std::atomic<bool> patched{false};
-constinit std::optional<Failure> verdict;
-constinit Text reason{};
+constinit const char* failed_function = nullptr;
+constinit const char* obstacle = nullptr;
 constinit Range libc_code;
 constinit Range own_image;
 
@@ -26,20 +24,16 @@ class Patching : Immovable {
     Patching() {
         const std::uint64_t all = UINT64_MAX;
         kernel(SYS_rt_sigprocmask, SIG_SETMASK, &all, &signals_, sizeof all);
-        mutex.lock();
+        patch_mutex.lock();
     }
     ~Patching() {
-        mutex.unlock();
+        patch_mutex.unlock();
         kernel(SYS_rt_sigprocmask, SIG_SETMASK, &signals_, 0, sizeof signals_);
     }
 
   private:
     std::uint64_t signals_ = 0;
 };
-
-[[gnu::constructor(101)]] void watch_forks() {
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.reset(); });
-}
 
 // The kernel takes a hint only if it is vacant, so this tries ever further away, on both sides.
 Address map_page_near(Address site) {
@@ -140,20 +134,22 @@ Failure patch_libc() {
     }
     const PatchedFunctions functions;  // Takes the loader's lock, so it comes first.
     const Patching patching;
-    if (verdict) return *verdict;
     for (const PatchedFunction& function : functions) {
-        const char* obstacle = obstacle_to(function);
-        if (obstacle == nullptr) continue;
-        reason = format_text(
-            "%s cannot be patched, since %s; link or preload pinmalloc, ahead of "
-            "any other allocator",
-            function.name, obstacle);
-        return *(verdict = Failure{ENOTSUP, reason.data()});
+        if (patched || obstacle != nullptr) break;
+        failed_function = function.name;
+        obstacle = obstacle_to(function);
     }
+    if (obstacle != nullptr) {
+        return explain(ENOTSUP,
+                       "%s cannot be patched, since %s; link or preload pinmalloc, ahead of any "
+                       "other allocator",
+                       failed_function, obstacle);
+    }
+    if (patched) return {};
     libc_code = functions.libc_hull();
     own_image = functions.own_image();
     patched = true;
-    return *(verdict = Failure{});
+    return {};
 }
 
 bool libc_is_patched() { return patched; }

@@ -3,9 +3,13 @@
 // end in syscall(), which is diverted too; so both hear, whoever comes first.
 #pragma once
 
-#include "report/failure.h"
+#include "base/failure.h"
+#include "base/mutex.h"
 
 namespace pinmalloc::hooks {
+
+// A fork holds it too, or the child could be left with a half-written patch.
+inline constinit Mutex patch_mutex{LockRank::patches};
 
 // Gives the same answer every time; later calls only patch a neighbour that has come since. The
 // patches stay for good.

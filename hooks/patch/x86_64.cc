@@ -104,7 +104,9 @@ namespace {
 constexpr Bytes jump_size = 5;
 constexpr Bytes cache_line = 64;
 
-x86_64::Code bytes_of(Range code) { return {pointer_to<std::uint8_t>(code.begin), code.size()}; }
+elf::x86_64::Code bytes_of(Range code) {
+    return {pointer_to<std::uint8_t>(code.begin), code.size()};
+}
 
 }  // namespace
 
@@ -128,15 +130,15 @@ Address find_relay(Range code) {
 }
 
 std::optional<Site> find_site(Range code, long number) {
-    const auto match = x86_64::find_system_call(bytes_of(code), number);
+    const auto match = elf::x86_64::find_system_call(bytes_of(code), number);
     if (!match) return {};
     return Site{code.begin + match->anchor, code.begin + match->call};
 }
 
-bool starts_with_jump(Range code) { return x86_64::starts_with_jump(bytes_of(code)); }
+bool starts_with_jump(Range code) { return elf::x86_64::starts_with_jump(bytes_of(code)); }
 
 void write_stub(Site site, Address stub) {
-    static_assert(x86_64::longest_lead + 24 <= stub_size);
+    static_assert(elf::x86_64::longest_lead + 24 <= stub_size);
     const Address entry = address_of(reinterpret_cast<void*>(pinmalloc_site_entry));
     void* out = mempcpy(pointer_to(stub), pointer_to(site.patch), site.call - site.patch);
     out = mempcpy(out, "\x49\xbb", 2);  // movabs $call, %r11

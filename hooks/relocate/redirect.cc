@@ -6,10 +6,10 @@
 #include <climits>
 #include <cstdlib>
 #include <cstring>
-#include <ctime>
 #include <new>
 #include <utility>
 
+#include "base/clock.h"
 #include "elf/image.h"
 #include "elf/search_order.h"
 #include "hooks/calls/names.h"
@@ -205,8 +205,7 @@ Failure redirect(const char* symbol, void* replacement, void** original,
     keep_loaded(in_force->original);
     if (progress.took_unbound_slot) {
         // Another thread may be binding that slot just now, under no lock, and would undo our work.
-        const timespec pause{.tv_sec = 0, .tv_nsec = 1'000'000};
-        kernel(SYS_nanosleep, &pause, 0);
+        sleep_for(std::chrono::milliseconds(1));
         elf::while_loader_rests([&] { progress = apply_to_all(); });
     }
     if (!progress.complete) return {EACCES, "some object's relocations cannot be made writable"};

@@ -2,7 +2,7 @@
 // filled.
 #pragma once
 
-#include "report/failure.h"
+#include "base/failure.h"
 
 namespace pinmalloc::hooks {
 

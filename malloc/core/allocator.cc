@@ -86,7 +86,7 @@ Bytes usable_size(const void* block) {
 
 bool trim(Bytes kept) {
     empty_caches();
-    return hooks::heap_may_release() && process_heap.release_all_but(Pages::in(kept));
+    return heap_may_release() && process_heap.release_all_but(Pages::in(kept));
 }
 
 void settle(Caller caller) {

@@ -30,8 +30,8 @@ void* reallocate_through(Layer& layer, Range block, Bytes size, Caller caller);
 // While this lives, the heap releases nothing on this thread.
 class Deferral : Immovable {
   public:
-    Deferral() { hooks::defer_begin(); }
-    ~Deferral() { hooks::defer_end(); }
+    Deferral() { defer_begin(); }
+    ~Deferral() { defer_end(); }
 };
 
 }  // namespace pinmalloc::heap

@@ -62,7 +62,7 @@ bool Caller::is_system_library() const {
     return address != nullptr && is_system_path(object_at(address));
 }
 
-bool Caller::may_release() const { return hooks::heap_may_release() && !is_system_library(); }
+bool Caller::may_release() const { return heap_may_release() && !is_system_library(); }
 
 bool callers_can_be_told_apart() { return Caller{gnu_get_libc_version()}.is_system_library(); }
 

@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
+#include "malloc/core/host.h"
 #include "malloc/core/layer.h"
-#include "malloc/core/start.h"
 #include "malloc/core/this_thread.h"
 
 namespace pinmalloc::heap {
@@ -13,6 +13,13 @@ void* or_enomem(void* block) {
     if (block == nullptr) [[unlikely]]
         errno = ENOMEM;
     return block;
+}
+
+// For a call by a thread that has no cache.
+[[gnu::cold]] void meet_thread() {
+    start_once();
+    const bool stack_is_a_block = page_map.flags(address_of(__builtin_frame_address(0))) != 0;
+    if (!stack_is_a_block) host.watch_own_stack();
 }
 
 [[gnu::noinline]] void overflow(ThreadCache& cache, FreeBlock* block, SizeClass size_class,

@@ -1,9 +1,10 @@
 // Behind libc, as after a late dlopen, another allocator serves malloc. Some calls bind to us all
 // the same: a C++ plug-in's operators, and everything under RTLD_DEEPBIND. Their blocks pass to and
 // from libraries that are bound to that allocator, so they must be its blocks.
+#include "malloc/layers/bystander.h"
+
 #include "elf/search_order.h"
 #include "malloc/core/layer.h"
-#include "malloc/core/start.h"
 
 namespace pinmalloc::heap {
 namespace {
@@ -52,10 +53,8 @@ constinit Bystander bystander;
 
 }  // namespace
 
-bool stand_aside() {
-    if (!elf::own_object().defines("malloc") || elf::interposes("malloc")) return false;
-    if (!started.exchange(true)) bystander.start();
-    return true;
-}
+bool is_bystander() { return elf::own_object().defines("malloc") && !elf::interposes("malloc"); }
+
+void stand_aside() { bystander.start(); }
 
 }  // namespace pinmalloc::heap

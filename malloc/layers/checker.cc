@@ -6,7 +6,7 @@
 #include "malloc/core/this_thread.h"
 #include "malloc/layers/quarantine.h"
 #include "malloc/layers/shadow.h"
-#include "report/registrations.h"
+#include "report/participants.h"
 
 namespace pinmalloc::heap::check {
 namespace {
@@ -56,8 +56,7 @@ class Checker final : public Layer {
             return Layer::deallocate(address, caller);
         }
         // The cache takes a lock to answer, as it does in its handler: the same moments are safe.
-        if (hooks::in_use_query != nullptr && caller.may_release() &&
-            hooks::registration_in_use(block)) {
+        if (newest_participant() != nullptr && caller.may_release() && registration_in_use(block)) {
             fatal("free(%p): this %zu-byte block is freed while its registration is in use",
                   address, block.size());
         }
@@ -159,20 +158,20 @@ class Checker final : public Layer {
 
 constinit Checker checker;
 
-[[gnu::destructor(101)]] void verify_at_exit() {
-    if (checker.running()) checker.verify_quarantine();
-}
-
 }  // namespace
 
 void start() {
     if (checker.running()) return;
-    const Range records = Range::at(os::map(0, sizeof(Records)), sizeof(Records));
+    const Range records = Range::at(map_pages(0, sizeof(Records)), sizeof(Records));
     if (records.begin == 0) {
         fatal("the checking mode cannot map its %zu bytes of records", records.size());
     }
     os::advise_huge_pages(records, false);
     checker.run(pointer_to<Records>(records.begin));
+}
+
+void finish() {
+    if (checker.running()) checker.verify_quarantine();
 }
 
 }  // namespace pinmalloc::heap::check

@@ -12,7 +12,7 @@ constexpr unsigned status_mask = 3;
 bool Shadow::cover(Address block) {
     if (cell_of(block) != nullptr) return true;
     constexpr Bytes leaf_size = leaf_reach / cell_reach;
-    const Range leaf = Range::at(os::map(0, leaf_size), leaf_size);
+    const Range leaf = Range::at(map_pages(0, leaf_size), leaf_size);
     if (leaf.begin == 0) return false;
     os::advise_huge_pages(leaf, false);
     Cell* none = nullptr;

@@ -1,6 +1,7 @@
 // How spans are handed out and taken back. heap_release.cc has their way back to the kernel.
 #include "malloc/pages/heap.h"
 
+#include "base/clock.h"
 #include "base/settings.h"
 
 namespace pinmalloc::heap {
@@ -139,7 +140,7 @@ bool Heap::grow(Bytes request) {
 void Heap::count_taken(Pages pages, Pages fresh) {
     used_ += pages;
     peak_used_ = std::max(peak_used_, used_);
-    if (fresh) retention_.note_fresh(fresh, os::coarse_time());
+    if (fresh) retention_.note_fresh(fresh, coarse_now());
     update_surplus();
 }
 
@@ -157,7 +158,7 @@ void Heap::put(Span* span) {
 void Heap::tick() {
     const Retention::Time due = next_review_.load(std::memory_order_relaxed);
     if (due == Retention::Time::max()) return;
-    const Retention::Time now = os::coarse_time();
+    const Retention::Time now = coarse_now();
     if (now < due) return;
     const Locked locked(mutex_);
     retention_.review(pages_.retained(), now);

@@ -85,7 +85,7 @@ class Heap {
     static Outcome carry_out(Method method, Range range);
     void put_back(Span* span, Outcome outcome, Pages backed);
 
-    Mutex mutex_;
+    Mutex mutex_{LockRank::page_heap};
     PageMap* map_;
     Pages mapped_;
     Pages used_;

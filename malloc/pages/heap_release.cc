@@ -1,4 +1,5 @@
 // How free spans go back to the kernel: chosen under the lock, reported and released without it.
+#include "base/clock.h"
 #include "malloc/pages/heap.h"
 #include "report/dispatcher.h"
 
@@ -60,7 +61,7 @@ bool Heap::release(SpanList doomed, Bytes shortest_hole) {
     while (Span* span = doomed.pop_front()) {
         const Pages backed = span->state == Span::State::vacating ? Pages{} : span->pages();
         const Method method = plan(span, shortest_hole);
-        const Outcome outcome = hooks::report_around(
+        const Outcome outcome = report_around(
             span->range(), [method](Range range) { return carry_out(method, range); });
         put_back(span, outcome, backed);
         any |= outcome != Outcome::refused;
@@ -112,7 +113,7 @@ void Heap::put_back(Span* span, Outcome outcome, Pages backed) {
             backed = {};
     }
     released_ += backed;
-    retention_.note_released(backed, os::coarse_time());
+    retention_.note_released(backed, coarse_now());
     update_surplus();
 }
 

@@ -2,12 +2,11 @@
 
 #include <sys/mman.h>
 
+#include "base/kernel.h"
 #include "malloc/system/os.h"
 
 namespace pinmalloc::heap {
 namespace {
-
-using memory_manager::Mark;
 
 constexpr int guard_remove_advice = 103;  // MADV_GUARD_REMOVE, since Linux 6.13.
 
@@ -16,8 +15,7 @@ bool has(std::uint8_t flags, Mark mark) { return (flags & static_cast<std::uint8
 bool undo(Range range, std::uint8_t flags) {
     if (has(flags, Mark::mapping)) return false;
     // A registration may still be cached, and on an old kernel a fork would then take its pages.
-    if (has(flags, Mark::fork) &&
-        !(os::fork_copies_pinned_pages() && os::advise(range, MADV_DOFORK))) {
+    if (has(flags, Mark::fork) && !(!fork_takes_pinned_pages() && os::advise(range, MADV_DOFORK))) {
         return false;
     }
     if (has(flags, Mark::protection) && !os::unprotect(range)) return false;
@@ -59,7 +57,7 @@ void Marks::mend_after_fork() const {
         if (!has(map_->flags(page), Mark::fork)) return;
         const Range range = Range::at(page, Pages::size).whole_pages();
         for (Address at = range.begin; at < range.end; at += page_size()) {
-            if (!os::is_mapped(at)) os::map(at, page_size());
+            if (!os::is_mapped(at)) map_pages(at, page_size());
         }
     });
 }

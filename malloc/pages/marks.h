@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "malloc/pages/page_map.h"
-#include "runtime/memory_manager.h"
+#include "report/marks.h"
 
 namespace pinmalloc::heap {
 
@@ -13,7 +13,7 @@ class Marks {
   public:
     constexpr explicit Marks(PageMap& map) : map_(&map) {}
 
-    void note(Range range, memory_manager::Mark mark);
+    void note(Range range, Mark mark);
 
     // Returns false if only a release can make these free pages fit for another owner.
     bool remove(Range range) {

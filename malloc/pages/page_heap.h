@@ -3,6 +3,7 @@
 #include "base/pool.h"
 #include "malloc/pages/free_spans.h"
 #include "malloc/pages/page_map.h"
+#include "malloc/system/os.h"
 
 namespace pinmalloc::heap {
 

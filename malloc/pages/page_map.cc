@@ -7,7 +7,7 @@ namespace pinmalloc::heap {
 bool PageMap::add_mapping(Range range) {
     for (std::size_t i = index_in_root(range.begin); i <= index_in_root(range.end - 1); ++i) {
         if (root_[i] != 0) continue;
-        const Address leaf = os::map(0, sizeof(Leaf));
+        const Address leaf = map_pages(0, sizeof(Leaf));
         if (leaf == 0) return false;
         os::advise_huge_pages(Range::at(leaf, sizeof(Leaf)), false);
         __atomic_store_n(&root_[i], leaf - address_of(this), __ATOMIC_RELEASE);

@@ -15,7 +15,7 @@ using Tag = std::uint32_t;
 // other than to tags and flags are made under the page heap's lock.
 class PageMap {
   public:
-    // A flag of each page that the heap has mapped. The others are memory_manager::Marks.
+    // A flag of each page that the heap has mapped. The others are Marks.
     static constexpr std::uint8_t mapped_flag = 0x80;
 
     Tag tag(Address address) const {

@@ -65,7 +65,7 @@ class BiasedLock {
     std::atomic<bool> owner_inside_{false};
     std::atomic<bool> visited_{false};
     std::atomic<bool> owned_{false};
-    Mutex visitors_;
+    Mutex visitors_{LockRank::thread_heap};
 };
 
 }  // namespace pinmalloc::heap

@@ -1,14 +1,12 @@
 #include "malloc/small/threads.h"
 
-#include <ctime>
-
-#include "base/raw_syscall.h"
+#include "base/clock.h"
 #include "malloc/small/thread_cache.h"
 
 namespace pinmalloc::heap {
 namespace {
 
-constinit Mutex mutex;
+constinit Mutex mutex{LockRank::thread_caches};
 constinit Arena arena;
 constinit List<ThreadCache> in_use;
 constinit List<ThreadCache> waiting;
@@ -27,6 +25,7 @@ ThreadCache* make_cache() {
     if (last_first_tag == 0) os::prepare_fences();  // Cheap only while there is one thread.
     ThreadCache* cache = arena.make<ThreadCache>();
     if (cache == nullptr) return nullptr;
+    cache->lifeline.reset();
     cache->heap.set_first_tag(last_first_tag += tags_per_heap);
     if (!fast_paths_closed) {
         cache->first_tag = cache->heap.first_tag();
@@ -41,14 +40,9 @@ ThreadCache* take_from_dead_thread() {
     ThreadCache* cache = in_use.back();
     if (cache == nullptr) return nullptr;
     in_use.remove(cache);
-    if (cache->lifeline.holder_has_exited()) return cache;
+    if (cache->lifeline.try_hold()) return cache;
     in_use.push_front(cache);
     return nullptr;
-}
-
-void pause_for(long nanoseconds) {
-    const timespec time{.tv_sec = 0, .tv_nsec = nanoseconds};
-    raw_syscall(SYS_nanosleep, static_cast<long>(address_of(&time)));  // No cancellation point.
 }
 
 }  // namespace
@@ -58,7 +52,7 @@ ThreadCache* acquire_cache() {
     ThreadCache* cache = waiting.empty() ? take_from_dead_thread() : waiting.pop_front();
     if (cache == nullptr) cache = make_cache();
     if (cache == nullptr) return nullptr;
-    cache->lifeline.hold();
+    cache->lifeline.try_hold();  // It is held already if it comes from a dead thread.
     cache->heap.lock.set_owned(true);
     in_use.push_front(cache);
     return cache;
@@ -122,9 +116,9 @@ void stop_threads(const ThreadCache* own) {
     for_each_cache([](ThreadCache& cache) { cache.heap.lock.announce_visit(); });
     if (in_use.front() == own && in_use.back() == own) return;
     // Without the barrier, a millisecond is ample for any store to leave its processor.
-    if (!os::fence_all_threads()) pause_for(1'000'000);
+    if (!os::fence_all_threads()) sleep_for(std::chrono::milliseconds(1));
     for (const ThreadCache* cache : in_use) {
-        while (cache->heap.lock.owner_inside()) pause_for(20'000);
+        poll_until([&] { return !cache->heap.lock.owner_inside(); });
     }
 }
 
@@ -145,7 +139,7 @@ void forget_other_threads(const ThreadCache* own) {
     for (List<ThreadCache> all = std::exchange(in_use, {}); ThreadCache* cache = all.pop_front();) {
         cache->lifeline.reset();
         if (cache == own) {
-            cache->lifeline.hold();
+            cache->lifeline.try_hold();
         } else {
             cache->drop_blocks();
             cache->heap.try_tidy();

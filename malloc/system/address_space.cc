@@ -14,7 +14,7 @@ Address first_frontier() {
 }
 
 Range map_anywhere(Bytes size, Bytes alignment) {
-    const Range padded = Range::at(os::map(0, size + alignment), size + alignment);
+    const Range padded = Range::at(map_pages(0, size + alignment), size + alignment);
     if (padded.begin == 0) return {};
     const Range aligned = Range::at(align_up(padded.begin, alignment), size);
     os::cancel_map({padded.begin, aligned.begin});
@@ -26,7 +26,7 @@ Range map_anywhere(Bytes size, Bytes alignment) {
 
 Range AddressSpace::map(Bytes size, Bytes alignment) {
     const Range wanted = Range::at(claim(size), size);
-    const Address got = os::map(wanted.begin, size);
+    const Address got = map_pages(wanted.begin, size);
     if (got == wanted.begin) return wanted;
     if (got == 0) {
         note_unmapped(wanted);

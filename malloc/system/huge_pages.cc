@@ -1,5 +1,6 @@
 #include "malloc/system/huge_pages.h"
 
+#include "base/lockable.h"
 #include "base/settings.h"
 #include "malloc/system/address_space.h"
 #include "malloc/system/os.h"
@@ -15,9 +16,7 @@ constexpr unsigned credit_in_probes = 8;
 constexpr Bytes longest_probe_interval = 256_MiB;
 
 // io_uring charges a whole huge page to RLIMIT_MEMLOCK for one pinned byte.
-bool would_exhaust_lockable_memory() {
-    return hooks::anyone_subscribed() && os::lockable_memory_is_small();
-}
+bool would_exhaust_lockable_memory() { return anyone_subscribed() && lockable_bytes() < 1_GiB; }
 
 }  // namespace
 

@@ -1,16 +1,13 @@
 // All that the heap asks of the kernel. Nothing here changes errno.
 #pragma once
 
-#include <chrono>
-
+#include "base/pool.h"
 #include "base/units.h"
 
 namespace pinmalloc::heap::os {
 
 // Calls that release nothing. They pass every hook, so they may be made under a lock.
 
-// Zeroed memory, at `hint` if that is vacant. Returns 0 on failure.
-Address map(Address hint, Bytes size);
 // Takes back a mapping that nobody was given.
 void cancel_map(Range range);
 void advise_huge_pages(Range range, bool wanted);
@@ -31,9 +28,5 @@ bool map_afresh(Range range);
 // Has every running thread execute a memory barrier. False where the kernel cannot.
 bool fence_all_threads();
 void prepare_fences();
-bool lockable_memory_is_small();
-// Whether fork gives the child copies of pinned pages, which makes MADV_DONTFORK needless.
-bool fork_copies_pinned_pages();
-std::chrono::milliseconds coarse_time();
 
 }  // namespace pinmalloc::heap::os

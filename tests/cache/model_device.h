@@ -39,7 +39,7 @@ class ModelMemory {
     }
 
     void release(pinmalloc::Range range) {
-        const pinmalloc::hooks::Report report(range);
+        const pinmalloc::Report report(range);
         replace_pages(range);
     }
 

@@ -91,7 +91,7 @@ class Game {
     void release_some() {
         const Range pages = some_pages();
         const auto before = device_.pins();
-        const hooks::Report report(pages);
+        const Report report(pages);
         const auto after = device_.pins();
         for (const auto& [key, pin] : before) {
             const bool touched = pin.range.overlaps(pages);

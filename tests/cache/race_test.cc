@@ -49,7 +49,7 @@ TEST(a_whole_release_during_a_registration) {
 
 TEST(a_release_that_ends_during_a_registration) {
     ModelDevice device(memory);
-    std::optional<hooks::Report> report(memory.pages(0));
+    std::optional<Report> report(memory.pages(0));
     interrupt_next_registration(device, [&] {
         memory.replace_pages(memory.pages(0));
         report.reset();
@@ -61,7 +61,7 @@ TEST(a_release_that_ends_during_a_registration) {
 TEST_WITH(a_whole_registration_during_a_release, 2, 60) {
     const ModelDevice device(memory);
     {
-        std::deque<hooks::Report> reports;
+        std::deque<Report> reports;
         for (int i = 0; i < round * 100; ++i) reports.emplace_back(memory.pages(100 + i));
         reports.emplace_back(memory.pages(0));
         on_another_thread([&] { use(device.cache, memory.pages(0)); });
@@ -93,7 +93,7 @@ TEST(a_release_waits_for_another_threads_deregistration) {
     device.deregistering = [&](Range) { return dropping = true, usleep(50'000); };
     const std::jthread flusher([&] { pinmalloc_cache_flush(device.cache); });
     wait_for(dropping);
-    const hooks::Report report(memory.pages(0));
+    const Report report(memory.pages(0));
     REQUIRE(!device.holds(idle));
 }
 
@@ -105,7 +105,7 @@ TEST_WITH(a_quiesce_keeps_its_limit_while_another_thread_is_stuck_in_the_device,
     device.deregistering = [&](Range) { return dropping = true, wait_for(timed_out), 0; };
     const std::jthread flusher([&] { pinmalloc_cache_flush(device.cache); });
     wait_for(dropping);
-    const hooks::Failure failure = hooks::quiesce(50);
+    const Failure failure = quiesce(50);
     REQUIRE(failure.code == ETIMEDOUT && strstr(failure.reason, "the registration cache"));
     timed_out = true;
 }
@@ -164,9 +164,9 @@ TEST_WITH(threads_acquire_release_and_quiesce_at_random, 3, 120) {
             REQUIRE(device.holds(hold));
             put(hold);
             if (seed != 0 || move % 500 != 0) continue;
-            REQUIRE(!hooks::quiesce(60'000));
+            REQUIRE(!quiesce(60'000));
             REQUIRE(device.pins().size() < threads);
-            REQUIRE(!hooks::resume());
+            REQUIRE(!resume());
         }
     };
     std::vector<std::jthread> team;

@@ -5,8 +5,8 @@
 
 #include "base/kernel.h"
 #include "base/tally.h"
+#include "report/participants.h"
 #include "report/quiesce.h"
-#include "report/registrations.h"
 #include "tests/cache/model_device.h"
 #include "tests/cache/standalone.h"
 #include "tests/support/concurrency.h"
@@ -111,7 +111,7 @@ TEST(an_idle_registration_goes_before_its_pages) {
     const ModelDevice device(memory);
     const auto doomed = use(device.cache, memory.pages(0, 4));
     const auto neighbour = use(device.cache, memory.pages(4, 4));
-    const hooks::Report report(memory.pages(3));
+    const Report report(memory.pages(3));
     REQUIRE(!device.holds(doomed) && device.holds(neighbour));
 }
 
@@ -216,7 +216,7 @@ TEST(destroy_names_what_is_in_use) {
 }
 
 TEST(a_child_forgets_its_parents_registrations) {
-    if (cache::fork_takes_pinned_pages()) skip("here a fork withdraws the parent's too");
+    if (fork_takes_pinned_pages()) skip("here a fork withdraws the parent's too");
     const ModelDevice device(memory);
     const auto idle = use(device.cache, memory.pages(0));
     const auto held = acquire(device.cache, memory.pages(1));
@@ -234,7 +234,7 @@ TEST(a_child_forgets_its_parents_registrations) {
 
 TEST(on_an_old_kernel_a_fork_withdraws_the_parents_registrations) {
     personality(UNAME26);
-    if (!cache::fork_takes_pinned_pages()) skip("cannot pretend to be an old kernel");
+    if (!fork_takes_pinned_pages()) skip("cannot pretend to be an old kernel");
     const ModelDevice device(memory);
     use(device.cache, memory.pages(0));
     const auto held = acquire(device.cache, memory.pages(1));
@@ -291,12 +291,12 @@ TEST(a_quiesce_leaves_nothing_idle) {
     const ModelDevice device(memory);
     use(device.cache, memory.pages(0));
     const auto held = acquire(device.cache, memory.pages(1));
-    REQUIRE(!hooks::quiesce(10'000));
+    REQUIRE(!quiesce(10'000));
     REQUIRE(device.pins().size() == 1);
     put(held);
     use(device.cache, memory.pages(2));
     REQUIRE(device.pins().empty());
-    REQUIRE(!hooks::resume());
+    REQUIRE(!resume());
     REQUIRE(device.holds(use(device.cache, memory.pages(2))));
 }
 
@@ -304,9 +304,9 @@ TEST(the_checking_mode_learns_of_the_very_bytes_in_use) {
     const ModelDevice device(memory);
     const Range bytes = Range::at(memory.pages(0).begin + 64, 64);
     use(device.cache, bytes);
-    REQUIRE(!hooks::registration_in_use(bytes));
+    REQUIRE(!registration_in_use(bytes));
     const auto held = acquire(device.cache, bytes);
-    REQUIRE(hooks::registration_in_use(bytes));
-    REQUIRE(!hooks::registration_in_use(Range::at(bytes.end, 64)));
+    REQUIRE(registration_in_use(bytes));
+    REQUIRE(!registration_in_use(Range::at(bytes.end, 64)));
     put(held);
 }

@@ -1,22 +1,35 @@
 #include "tests/cache/standalone.h"
 
-#include "base/tally.h"
-#include "report/failure.h"
+#include "report/gate.h"
+#include "report/last_error.h"
 #include "report/subscribers.h"
+#include "runtime/private_table.h"
 
 using namespace pinmalloc;
 
 int pinmalloc_subscribe(pinmalloc_handler_t* before, pinmalloc_handler_t* after, void* context) {
-    if (test::subscription_fails) return hooks::to_status({ENOTSUP, "the allocator is unknown"});
-    return hooks::to_status(hooks::subscribe({before, after, context}));
+    if (test::subscription_fails) return to_status({ENOTSUP, "the allocator is unknown"});
+    return to_status(subscribe({before, after, context}));
 }
 
 int pinmalloc_unsubscribe(pinmalloc_handler_t* before, void* context) {
-    return hooks::to_status(hooks::unsubscribe({.before = before, .context = context}));
+    return to_status(unsubscribe({.before = before, .context = context}));
 }
 
 unsigned pinmalloc_coverage() { return test::coverage; }
 
-const char* pinmalloc_last_error() { return hooks::last_reason(); }
+const char* pinmalloc_last_error() { return last_reason(); }
 
-Tally* pinmalloc_private_tally() { return &process_tally; }
+constinit const PrivateTable pinmalloc::libpinmalloc{
+    .join = join,
+    .enter_gate = gate::enter,
+    .leave_gate = gate::leave,
+    .own_record = own_record,
+    .current_record = current_record,
+    .thread_records = &thread_records,
+    .explain = explain,
+    .to_status = to_status,
+    .settings = settings,
+    .tally = &process_tally,
+    .intercept = nullptr,
+};

@@ -1,5 +1,5 @@
 // The cache on the bare dispatcher, with malloc left alone: the way sanitizers can run it. A
-// release is then a hooks::Report that the test makes.
+// release is then a Report that the test makes.
 #pragma once
 
 #include <pinmalloc/pinmalloc.h>

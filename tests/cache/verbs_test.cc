@@ -84,7 +84,7 @@ TEST(a_child_leaves_its_parents_regions_intact) {
             }));
     cached.transfer(from, to);
     const size_t misses = pinmalloc_cache_counter(cached.cache, PINMALLOC_CACHE_MISSES);
-    REQUIRE(misses == (cache::fork_takes_pinned_pages() ? 4 : 2));
+    REQUIRE(misses == (fork_takes_pinned_pages() ? 4 : 2));
 }
 
 TEST(refusals_are_named) {

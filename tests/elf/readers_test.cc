@@ -8,7 +8,8 @@
 #include "elf/x86_64_decoder.h"
 #include "tests/support/test.h"
 
-using namespace pinmalloc::hooks;
+using namespace pinmalloc;
+using namespace pinmalloc::elf;
 
 TEST(a_line_of_maps_is_read) {
     const auto file = parse_maps_line("1000-3000 rw-s 0000a000 fe:01 77      /a b/SYSV (deleted)");

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "base/lockable.h"
 #include "malloc/core/fast_paths.h"
 #include "tests/faults/failing_calls.h"
 #include "tests/hooks/fixtures.h"
@@ -11,8 +12,6 @@
 
 using namespace pinmalloc;
 using namespace test;
-using memory_manager::Mark;
-
 namespace {
 
 constexpr Bytes marked_size = 256_KiB;
@@ -78,7 +77,7 @@ TEST_WITH(each_munmap_fails, 2, 120) { fail_each(SYS_munmap, ENOMEM, round == 1)
 TEST_WITH(each_madvise_fails, 2, 120) { fail_each(SYS_madvise, EINVAL, round == 1); }
 TEST(each_munlock_fails) { fail_each(SYS_munlock, ENOMEM, true); }
 TEST(each_mincore_fails) {
-    if (heap::os::lockable_memory_is_small()) skip("with so little lockable memory, none is made");
+    if (lockable_bytes() < 1_GiB) skip("with so little lockable memory, none is made");
     fail_each(SYS_mincore, EAGAIN, true);
 }
 TEST(each_pkey_mprotect_fails) { fail_each(SYS_pkey_mprotect, ENOMEM, true); }

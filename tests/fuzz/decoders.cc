@@ -8,7 +8,8 @@
 #include "elf/x86_64_decoder.h"
 #include "tests/fuzz/fuzz.h"
 
-using namespace pinmalloc::hooks;
+using namespace pinmalloc;
+using namespace pinmalloc::elf;
 
 namespace {
 

@@ -12,11 +12,11 @@
 using namespace pinmalloc;
 
 FUZZ_TARGET {
-    const std::optional<hooks::Mapping> ours = hooks::parse_maps_line(as_text(input));
+    const std::optional<Mapping> ours = parse_maps_line(as_text(input));
     if (!ours) return;
     REQUIRE(!ours->range.empty());
 
-    hooks::Mapping theirs;
+    Mapping theirs;
     std::string line(as_text(input));
     // Of the permissions we read only the last, and sscanf would stop at a blank among them.
     const std::size_t permissions = line.find(' ') + 1;

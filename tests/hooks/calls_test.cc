@@ -7,7 +7,7 @@
 #include <csetjmp>
 #include <csignal>
 
-#include "hooks/calls/funnel.h"
+#include "runtime/private_table.h"
 #include "tests/hooks/fixtures.h"
 #include "tests/support/blocks.h"
 #include "tests/support/concurrency.h"
@@ -195,7 +195,7 @@ TEST(safe_moments_are_not_claimed_once_free_is_redirected) {
 
 TEST(the_self_test_fails_for_a_release_that_goes_unseen) {
     const auto unseen = +[](void* address, size_t length, int advice) {
-        return static_cast<int>(hooks::kernel(SYS_madvise, address, length, advice));
+        return static_cast<int>(pinmalloc::kernel(SYS_madvise, address, length, advice));
     };
     REQUIRE(pinmalloc_self_test(1U << 30) == -1 && errno == EINVAL);
     REQUIRE(pinmalloc_redirect("madvise", reinterpret_cast<void*>(unseen), nullptr, nullptr) == 0);
@@ -237,11 +237,11 @@ TEST(nor_is_a_block_that_it_supplied_to_a_timers_thread) {
 
 TEST(an_interceptor_sees_each_call_once_and_may_change_it) {
     static std::atomic<int> calls;
-    REQUIRE(pinmalloc_private_intercept([](const hooks::Call& call, hooks::Onward onward) {
-                if (call.number != SYS_munmap) return onward(call);
-                ++calls;
-                return onward(hooks::Call::of(SYS_munmap, call.arguments[0], one_page));
-            }) == 0);
+    REQUIRE(pinmalloc::libpinmalloc.intercept([](const hooks::Call& call, hooks::Onward onward) {
+        if (call.number != SYS_munmap) return onward(call);
+        ++calls;
+        return onward(hooks::Call::of(SYS_munmap, call.arguments[0], one_page));
+    }) == 0);
     // Has libc patched too, so that the call comes by twice.
     symbol<void>(dlopen("libc.so.6", RTLD_LAZY), "munmap");
     char* pages = map(2 * one_page);

@@ -81,7 +81,7 @@ void rearrange(void* pages, Bytes length, size_t first_page) {
 }
 
 void need_advice(int advice) {
-    if (hooks::kernel(SYS_madvise, 0, 0, advice) != 0) skip("this kernel lacks the advice");
+    if (pinmalloc::kernel(SYS_madvise, 0, 0, advice) != 0) skip("this kernel lacks the advice");
 }
 
 void need_fifth_argument_of_mremap() {
@@ -318,7 +318,7 @@ TEST(madvise_remove_through_a_rearranged_page) {
 
 TEST(process_madvise_with_many_ranges) {
     const long self = syscall(SYS_pidfd_open, getpid(), 0);
-    if (hooks::kernel(hooks::sys_process_madvise, self, 0, 0, MADV_DONTNEED, 0) != 0) {
+    if (pinmalloc::kernel(hooks::sys_process_madvise, self, 0, 0, MADV_DONTNEED, 0) != 0) {
         skip("this kernel's process_madvise does not discard");
     }
     std::array<iovec, 20> ranges{};

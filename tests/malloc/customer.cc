@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "malloc/core/fast_paths.h"
+#include "malloc/core/host.h"
 #include "report/dispatcher.h"
 #include "tests/support/test.h"
 
@@ -37,7 +38,7 @@ void* allocate_as_programs_do(heap::Request request) {
 
 void check_and_use_the_heap(void* address, size_t length, void* handler) {
     const Range range = Range::at(address, length);
-    REQUIRE(!range.empty() && range == range.whole_pages() && !hooks::heap_may_release());
+    REQUIRE(!range.empty() && range == range.whole_pages() && !heap_may_release());
     static_cast<BusyHandler*>(handler)->reports.fetch_add(1, std::memory_order_relaxed);
     for (const Bytes size : {Bytes{48}, 100_KiB}) {
         void* block = heap::allocate_fast(size);
@@ -169,11 +170,11 @@ void Customer::shelve(std::size_t place, void* block, Bytes size) {
 }
 
 BusyHandler::BusyHandler() {
-    REQUIRE(!hooks::subscribe({.before = check_and_use_the_heap, .context = this}));
+    REQUIRE(!subscribe({.before = check_and_use_the_heap, .context = this}));
 }
 
 BusyHandler::~BusyHandler() {
-    REQUIRE(!hooks::unsubscribe({.before = check_and_use_the_heap, .context = this}));
+    REQUIRE(!unsubscribe({.before = check_and_use_the_heap, .context = this}));
 }
 
 void expect_empty_heap() {
@@ -184,3 +185,6 @@ void expect_empty_heap() {
 }
 
 }  // namespace test
+
+constinit const pinmalloc::heap::Host pinmalloc::heap::host{.start = [] { started = true; },
+                                                            .watch_own_stack = [] {}};

@@ -16,8 +16,6 @@ using namespace pinmalloc::heap;
 
 namespace {
 
-using memory_manager::Mark;
-
 constinit PageMap map;
 constinit Heap the_heap{map};
 
@@ -26,7 +24,7 @@ constinit Heap the_heap{map};
 class Model {
   public:
     explicit Model(unsigned seed) : choices_(seed) {
-        REQUIRE(!hooks::subscribe({.before = before_release, .context = this}));
+        REQUIRE(!subscribe({.before = before_release, .context = this}));
     }
 
     void act() {

@@ -195,7 +195,7 @@ TEST(marks_are_noted_while_the_heap_grows_into_new_addresses) {
             return done.store(true, std::memory_order_relaxed);
         }
         do {
-            heap::process_heap.marks().note({0, UINTPTR_MAX}, memory_manager::Mark::advice);
+            heap::process_heap.marks().note({0, UINTPTR_MAX}, Mark::advice);
         } while (!done.load(std::memory_order_relaxed));
     });
     expect_empty_heap();

@@ -104,7 +104,7 @@ TEST(a_strangers_mapping_in_the_way_is_left_alone) {
     skip_unless_hints_are_honoured();
     AddressSpace space;
     const Address next = space.map(grain, grain).end;
-    REQUIRE(os::map(next, grain) == next);
+    REQUIRE(map_pages(next, grain) == next);
     *pointer_to<int>(next) = 1;
     const Range detour = space.map(2 * grain, grain);
     REQUIRE(detour.size() == 2 * grain && detour.begin % grain == 0 && !detour.contains(next));

@@ -24,13 +24,13 @@ int note(const char* event) {
 extern "C" int dmtcp_disable_ckpt() { return note("("); }
 extern "C" int dmtcp_enable_ckpt() { return note(")"); }
 
-TEST(releases_are_watched_even_with_no_handler) { REQUIRE(hooks::anyone_watches()); }
+TEST(releases_are_watched_even_with_no_handler) { REQUIRE(anyone_watches()); }
 
 TEST(one_pair_of_calls_surrounds_nested_sections) {
     const Handler handler([] { events += "handler"; });
     errno = EDOM;
     {
-        const hooks::GateSection section("ibv_dereg_mr");
+        const GateSection section("ibv_dereg_mr");
         report();
         events += ", call";
     }
@@ -46,11 +46,11 @@ TEST(a_release_by_dmtcp_itself_does_not_call_it_again) {
 }
 
 TEST(a_thread_that_is_held_back_does_not_put_off_the_checkpoint) {
-    REQUIRE(!hooks::quiesce(0));
+    REQUIRE(!quiesce(0));
     Task releaser(report);
-    wait_until(hooks::gate::anyone_held_back);
+    wait_until(gate::anyone_held_back);
     ck_assert_str_eq(events.c_str(), "");
-    REQUIRE(!hooks::resume());
+    REQUIRE(!resume());
     releaser.finish();
     ck_assert_str_eq(events.c_str(), "()");
 }

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <string>
 
+#include "report/participants.h"
 #include "report/quiesce.h"
-#include "report/seats.h"
 #include "tests/report/interleaving.h"
 
 using namespace pinmalloc;
@@ -16,16 +16,16 @@ namespace {
 
 constexpr int no_limit = -1;
 
-void quiesce() { REQUIRE(!hooks::quiesce(no_limit)); }
-void resume() { REQUIRE(!hooks::resume()); }
+void quiesce() { REQUIRE(!pinmalloc::quiesce(no_limit)); }
+void end_quiesce() { REQUIRE(!resume()); }
 
 void checkpoint() {
     quiesce();
-    resume();
+    end_quiesce();
 }
 
 bool timeout_names(const std::string& text) {
-    const hooks::Failure failure = hooks::quiesce(30);
+    const Failure failure = pinmalloc::quiesce(30);
     return failure.code == ETIMEDOUT && std::string(failure.reason).find(text) != std::string::npos;
 }
 
@@ -41,9 +41,8 @@ TEST(a_quiesce_waits_for_the_release_as_well_as_its_handlers) {
     Barrier in_handler;
     Barrier in_release;
     const Handler handler([&] { in_handler.stop_here(); });
-    const Task releaser([&] {
-        hooks::report_around(Range::at(1_MiB, 1_MiB), [&](Range) { in_release.stop_here(); });
-    });
+    const Task releaser(
+        [&] { report_around(Range::at(1_MiB, 1_MiB), [&](Range) { in_release.stop_here(); }); });
     in_handler.await(1);
     const Task quiescer(checkpoint);
     REQUIRE(quiescer.is_stuck());
@@ -56,14 +55,14 @@ TEST(a_quiesce_waits_for_the_release_as_well_as_its_handlers) {
 TEST(others_are_held_back_until_the_last_resume_but_the_caller_is_not) {
     quiesce();
     quiesce();
-    REQUIRE(hooks::anyone_watches());
+    REQUIRE(anyone_watches());
     Task releaser(report);
     report();
-    resume();
+    end_quiesce();
     REQUIRE(releaser.is_stuck());
-    resume();
+    end_quiesce();
     releaser.finish();
-    REQUIRE(!hooks::anyone_watches());
+    REQUIRE(!anyone_watches());
 }
 
 TEST(a_release_that_was_held_back_is_told_to_the_handlers_of_its_own_time) {
@@ -75,10 +74,10 @@ TEST(a_release_that_was_held_back_is_told_to_the_handlers_of_its_own_time) {
         report();
         REQUIRE(errno == EDOM);
     });
-    wait_until(hooks::gate::anyone_held_back);
+    wait_until(gate::anyone_held_back);
     leaver.unsubscribe();
     const Handler joiner([&] { heard += "joiner"; });
-    resume();
+    end_quiesce();
     releaser.finish();
     ck_assert_str_eq(heard.c_str(), "joiner");
 }
@@ -111,11 +110,11 @@ TEST(a_quiesce_succeeds_although_a_handler_needs_the_lock_of_a_thread_held_back)
     {
         const std::lock_guard locked(mutex);
         const Task lifter([&] {
-            wait_until(hooks::gate::anyone_held_back);
+            wait_until(gate::anyone_held_back);
             inside.lift();
         });
         do {
-            const hooks::GateSection section("ibv_reg_mr");
+            const GateSection section("ibv_reg_mr");
         } while (!inside.lifted());
     }
 }
@@ -123,37 +122,38 @@ TEST(a_quiesce_succeeds_although_a_handler_needs_the_lock_of_a_thread_held_back)
 TEST(a_timeout_names_who_is_inside_and_holds_nobody_back) {
     Barrier inside;
     const Task holder([&] {
-        const hooks::GateSection section("ibv_create_qp");
+        const GateSection section("ibv_create_qp");
         inside.stop_here();
     });
     inside.await(1);
     REQUIRE(
         timeout_names("still held: ibv_create_qp (thread " + std::to_string(holder.id()) + ")"));
     Task(report).finish();
-    ck_assert_int_eq(hooks::resume().code, EPERM);
+    ck_assert_int_eq(resume().code, EPERM);
     inside.lift();
 }
 
-TEST(threads_beyond_the_seats_are_waited_for_too) {
-    Barrier seated;
-    Barrier standing;
+TEST(any_number_of_threads_is_waited_for) {
+    constexpr int count = 130;
+    Barrier early;
+    Barrier late;
     std::deque<Task> holders;
-    const auto hold = [&](Barrier& barrier, int count) {
-        for (int i = 0; i < count; ++i) {
+    const auto hold = [&](Barrier& barrier, int threads) {
+        for (int i = 0; i < threads; ++i) {
             holders.emplace_back([&barrier] {
-                const hooks::GateSection section("work");
+                const GateSection section("work");
                 barrier.stop_here();
             });
         }
-        barrier.await(count);
+        barrier.await(threads);
     };
-    hold(seated, hooks::Seats::count);
-    hold(standing, 2);
-    REQUIRE(timeout_names("and 127 more"));
-    seated.lift();
-    for (size_t i = 0; i < hooks::Seats::count; ++i) holders[i].finish();
-    REQUIRE(timeout_names("2 more"));
-    standing.lift();
+    hold(early, count);
+    hold(late, 5);
+    REQUIRE(timeout_names("and 132 more"));
+    early.lift();
+    for (int i = 0; i < count; ++i) holders[i].finish();
+    REQUIRE(timeout_names("and 2 more"));
+    late.lift();
     checkpoint();
 }
 
@@ -161,48 +161,48 @@ TEST(quiescers_take_turns_and_resume_only_their_own) {
     quiesce();
     Task([] {
         REQUIRE(timeout_names("another thread's pinmalloc_quiesce"));
-        REQUIRE(hooks::resume().code == EPERM);
+        REQUIRE(resume().code == EPERM);
     }).finish();
     const Task second(checkpoint);
     REQUIRE(second.is_stuck());
-    resume();
+    end_quiesce();
 }
 
 TEST(a_handler_cannot_quiesce) {
     int code = 0;
-    const Handler handler([&] { code = hooks::quiesce(no_limit).code; });
+    const Handler handler([&] { code = pinmalloc::quiesce(no_limit).code; });
     report();
     ck_assert_int_eq(code, EDEADLK);
 }
 
 TEST(a_participant_drops_what_is_idle_while_others_still_pass) {
     static int drops = 0;
-    static hooks::GateParticipant participant{.drop_idle = [] {
+    static Participant participant{.drop_idle = [] {
         REQUIRE(participant.keep_nothing);
         Task(report).finish();
         ++drops;
     }};
-    static hooks::GateParticipant latecomer{.drop_idle = [] {}};
-    pinmalloc_private_gate_join(&participant);
+    static Participant latecomer{.drop_idle = [] {}};
+    join(participant);
     quiesce();
-    pinmalloc_private_gate_join(&latecomer);
+    join(latecomer);
     REQUIRE(drops == 1 && participant.keep_nothing && latecomer.keep_nothing);
-    resume();
+    end_quiesce();
     REQUIRE(!participant.keep_nothing && !latecomer.keep_nothing);
 }
 
 TEST(a_child_forgets_its_parents_threads_and_their_quiesce) {
     Barrier inside;
     const Task holder([&] {
-        const hooks::GateSection section("work");
+        const GateSection section("work");
         inside.stop_here();
     });
     inside.await(1);
     const Task quiescer(checkpoint);
-    wait_until(hooks::anyone_watches);
+    wait_until(anyone_watches);
     const int status = status_of_child([] {
         report();
-        REQUIRE(!hooks::anyone_watches() && !hooks::quiesce(0));
+        REQUIRE(!anyone_watches() && !pinmalloc::quiesce(0));
     });
     REQUIRE(status == 0);
     inside.lift();
@@ -210,15 +210,15 @@ TEST(a_child_forgets_its_parents_threads_and_their_quiesce) {
 
 TEST(the_child_of_a_quiescer_is_quiesced) {
     quiesce();
-    REQUIRE(status_of_child([] { REQUIRE(hooks::anyone_watches() && !hooks::resume()); }) == 0);
-    resume();
+    REQUIRE(status_of_child([] { REQUIRE(anyone_watches() && !resume()); }) == 0);
+    end_quiesce();
 }
 
 TEST(a_child_that_a_handler_forked_leaves_the_section) {
     pid_t child = -1;
     const Handler handler([&] { child = fork(); });
     report();
-    if (child == 0) _exit(hooks::quiesce(0).code);
+    if (child == 0) _exit(pinmalloc::quiesce(0).code);
     int status = -1;
     REQUIRE(waitpid(child, &status, 0) == child && status == 0);
 }
@@ -249,7 +249,7 @@ TEST(nothing_is_inside_while_quiesced_even_under_a_storm_of_signals) {
         signal_all();
         std::this_thread::sleep_for(std::chrono::microseconds(200));
         quiesced = false;
-        resume();
+        end_quiesce();
     }
     stop = true;
 }

@@ -14,7 +14,7 @@
 
 namespace test {
 
-inline void report() { const pinmalloc::hooks::Report report({1 << 20, 2 << 20}); }
+inline void report() { const pinmalloc::Report report({1 << 20, 2 << 20}); }
 
 // Keeps the threads that come to it until it is lifted.
 class Barrier {
@@ -65,11 +65,11 @@ class Task {
 class Handler : pinmalloc::Immovable {
   public:
     explicit Handler(std::function<void()> body) : body_(std::move(body)) {
-        REQUIRE(!pinmalloc::hooks::subscribe({call, nullptr, this}));
+        REQUIRE(!pinmalloc::subscribe({call, nullptr, this}));
     }
     ~Handler() { unsubscribe(); }
 
-    int unsubscribe() { return pinmalloc::hooks::unsubscribe({call, nullptr, this}).code; }
+    int unsubscribe() { return pinmalloc::unsubscribe({call, nullptr, this}).code; }
 
   private:
     static void call(void* /*address*/, size_t /*length*/, void* self) {

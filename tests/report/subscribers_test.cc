@@ -18,12 +18,12 @@ void remember(void* address, size_t length, void* range) {
 
 TEST(the_table_refuses_a_twin_a_stranger_and_one_too_many) {
     std::array<Range, 65> heard;
-    for (size_t i = 0; i < 64; ++i) REQUIRE(!hooks::subscribe({remember, nullptr, &heard[i]}));
-    ck_assert_int_eq(hooks::subscribe({remember, nullptr, &heard[7]}).code, EEXIST);
-    ck_assert_int_eq(hooks::subscribe({remember, nullptr, &heard[64]}).code, ENOSPC);
-    ck_assert_int_eq(hooks::unsubscribe({remember, nullptr, &heard[64]}).code, ENOENT);
-    REQUIRE(!hooks::unsubscribe({remember, nullptr, &heard[7]}));
-    REQUIRE(!hooks::subscribe({remember, nullptr, &heard[64]}));
+    for (size_t i = 0; i < 64; ++i) REQUIRE(!subscribe({remember, nullptr, &heard[i]}));
+    ck_assert_int_eq(subscribe({remember, nullptr, &heard[7]}).code, EEXIST);
+    ck_assert_int_eq(subscribe({remember, nullptr, &heard[64]}).code, ENOSPC);
+    ck_assert_int_eq(unsubscribe({remember, nullptr, &heard[64]}).code, ENOENT);
+    REQUIRE(!unsubscribe({remember, nullptr, &heard[7]}));
+    REQUIRE(!subscribe({remember, nullptr, &heard[64]}));
     report();
     for (size_t i = 0; i < heard.size(); ++i) REQUIRE(heard[i].empty() == (i == 7));
 }
@@ -31,21 +31,21 @@ TEST(the_table_refuses_a_twin_a_stranger_and_one_too_many) {
 TEST(only_the_classic_handler_gets_a_range_that_is_not_whole_pages) {
     Range modern;
     Range classic;
-    REQUIRE(!hooks::subscribe({.before = remember, .context = &classic, .classic = true}));
-    REQUIRE(!hooks::subscribe({.before = remember, .context = &modern}));
-    { const hooks::Report report(Range::at(1_MiB + 1, 2)); }
+    REQUIRE(!subscribe({.before = remember, .context = &classic, .classic = true}));
+    REQUIRE(!subscribe({.before = remember, .context = &modern}));
+    { const Report report(Range::at(1_MiB + 1, 2)); }
     REQUIRE(classic == Range::at(1_MiB + 1, 2));
     REQUIRE(modern == Range::at(1_MiB, page_size()));
 }
 
 TEST(somebody_watches_only_while_a_handler_is_subscribed) {
-    REQUIRE(!hooks::anyone_watches());
+    REQUIRE(!anyone_watches());
     Handler first([] {});
     Handler second([] {});
     first.unsubscribe();
-    REQUIRE(hooks::anyone_watches());
+    REQUIRE(anyone_watches());
     second.unsubscribe();
-    REQUIRE(!hooks::anyone_watches());
+    REQUIRE(!anyone_watches());
 }
 
 TEST(every_thread_that_unsubscribes_waits_for_a_call_under_way) {

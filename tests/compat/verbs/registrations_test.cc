@@ -239,6 +239,6 @@ TEST(a_childs_releases_leave_its_parents_registrations_intact) {
     const std::uint32_t lkey = Region(device, buffer, size)->lkey;
     REQUIRE(status_of_child([&] { munmap(buffer, size); }) == 0);
     const Region again(device, buffer, size);
-    REQUIRE(again->lkey == lkey || pinmalloc::cache::fork_takes_pinned_pages());
+    REQUIRE(again->lkey == lkey || pinmalloc::fork_takes_pinned_pages());
     REQUIRE(device_reads('a', device, again.mr));
 }

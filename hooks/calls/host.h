@@ -1,0 +1,19 @@
+// What the hooks need from the folders above them. runtime/process.cc fills it in.
+#pragma once
+
+#include "base/units.h"
+#include "report/marks.h"
+
+namespace pinmalloc::hooks {
+
+struct Host {
+    // Before any range gets a mark, whether or not a handler is registered. Takes no lock.
+    void (*note_mark)(Range range, Mark mark);
+    // Before each dlopen with RTLD_DEEPBIND.
+    void (*before_deep_binding)();
+    // After such a dlopen, and at each dlsym: there may be new objects. Must not allocate.
+    void (*catch_up)();
+};
+extern const Host host;
+
+}  // namespace pinmalloc::hooks

@@ -1,0 +1,24 @@
+// What the heap needs from the folders above it. runtime/process.cc fills it in.
+#pragma once
+
+#include <atomic>
+
+namespace pinmalloc::heap {
+
+struct Host {
+    // Adds the layers that are asked for, and sets `started`. The first allocation calls it, which
+    // may come long before any constructor, so that the layers see every block.
+    void (*start)();
+    // A thread that is new to the heap runs on a stack that is no block of the heap.
+    void (*watch_own_stack)();
+};
+extern const Host host;
+
+inline constinit std::atomic<bool> started{false};
+
+inline void start_once() {
+    if (!started.load(std::memory_order_relaxed)) [[unlikely]]
+        host.start();
+}
+
+}  // namespace pinmalloc::heap

@@ -1,0 +1,10 @@
+// The PINMALLOC_SEES_* flags that no longer hold, whatever the hooks found at their start.
+#pragma once
+
+namespace pinmalloc {
+
+// For good. Call it with no lock held.
+void drop_coverage(unsigned flags);
+unsigned dropped_coverage();
+
+}  // namespace pinmalloc

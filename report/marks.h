@@ -1,0 +1,15 @@
+#pragma once
+
+namespace pinmalloc {
+
+// What a program can do to pages that outlasts a free, unless they are unmapped. The hooks see it
+// done, and the heap undoes it.
+enum class Mark : unsigned char {
+    protection = 1 << 0,  // mprotect, pkey_mprotect
+    lock = 1 << 1,        // mlock, mlock2
+    fork = 1 << 2,        // MADV_DONTFORK
+    advice = 1 << 3,      // MADV_WIPEONFORK, MADV_DONTDUMP, MADV_GUARD_INSTALL
+    mapping = 1 << 4,     // Mapped over, with MAP_FIXED, MREMAP_FIXED or SHM_REMAP.
+};
+
+}  // namespace pinmalloc

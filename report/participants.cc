@@ -1,0 +1,30 @@
+#include "report/participants.h"
+
+#include "report/watchers.h"
+
+namespace pinmalloc {
+namespace {
+
+constinit std::atomic<Participant*> newest{nullptr};
+
+}  // namespace
+
+void join(Participant& participant) {
+    participant.next = newest;
+    while (!newest.compare_exchange_weak(participant.next, &participant)) {
+    }
+    // A quiesce may be under way, and may end at any moment.
+    do {
+        participant.keep_nothing = is_watching(Watcher::quiescer);
+    } while (participant.keep_nothing != is_watching(Watcher::quiescer));
+}
+
+Participant* newest_participant() { return newest; }
+
+bool registration_in_use(Range bytes) {
+    bool found = false;
+    for_each_participant([&](Participant& each) { found = found || each.is_in_use(bytes); });
+    return found;
+}
+
+}  // namespace pinmalloc

@@ -1,0 +1,44 @@
+// Our other libraries, as libpinmalloc sees them: each says what it does around a fork, at a
+// quiesce and for the checking mode.
+#pragma once
+
+#include <atomic>
+
+#include "base/units.h"
+
+namespace pinmalloc {
+
+// It must live for ever once it has joined.
+struct Participant {
+    // Called with no lock held. One that joined later is called earlier.
+    void (*before_fork)() = [] {};
+    void (*after_fork_in_parent)() = [] {};
+    void (*after_fork_in_child)() = [] {};
+
+    // Called by each quiesce, after it has set `keep_nothing` and while the gate is still open: a
+    // thread that is held back may own a lock that deregistering needs.
+    void (*drop_idle)() = [] {};
+    // Whether this thread is inside one of its locks, which a signal handler has then interrupted.
+    bool (*holds_lock)() = [] { return false; };
+    // Whether somebody has acquired a registration for any of these bytes, and not put it back.
+    bool (*is_in_use)(Range bytes) = [](Range) { return false; };
+
+    // Set until the resume. What becomes idle meanwhile must be dropped at once, in a section.
+    std::atomic<bool> keep_nothing{false};
+    Participant* next = nullptr;
+};
+
+void join(Participant& participant);
+
+// The latest to join, which leads to all the others; or null.
+Participant* newest_participant();
+
+template <typename Visit>
+void for_each_participant(Visit visit, Participant* first = newest_participant()) {
+    for (Participant* each = first; each != nullptr; each = each->next) visit(*each);
+}
+
+// It stops every cache for a moment, but allocates nothing.
+bool registration_in_use(Range bytes);
+
+}  // namespace pinmalloc

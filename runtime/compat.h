@@ -1,0 +1,16 @@
+// The parts of compat/ that live in libpinmalloc, and what process.cc calls in each. They are
+// defined there, so that no folder need include one above it.
+#pragma once
+
+namespace pinmalloc::lam {
+// Looks for an MPI's own lam_handle_free, and has it told of releases.
+void start();
+}  // namespace pinmalloc::lam
+
+// Only with the bundled heap.
+namespace pinmalloc::ptmalloc {
+void start();
+// Has the loader give an RTLD_DEEPBIND plug-in our functions that take a block.
+void prepare_deep_binding();
+void catch_up();
+}  // namespace pinmalloc::ptmalloc

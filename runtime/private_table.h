@@ -1,0 +1,43 @@
+// All that our other libraries get from libpinmalloc beyond its public interface.
+#pragma once
+
+#include "base/attributes.h"
+#include "base/failure.h"
+#include "base/tally.h"
+#include "hooks/calls/funnel.h"
+#include "report/participants.h"
+#include "report/thread_record.h"
+
+namespace pinmalloc {
+
+// Each member is the function of that name in report/ or base/, unless it says otherwise.
+struct PrivateTable {
+    void (*join)(Participant& participant);
+    ThreadRecord& (*enter_gate)(const char* what);
+    void (*leave_gate)();
+    ThreadRecord* (*own_record)();
+    ThreadRecord* (*current_record)();
+    const ThreadRecords* thread_records;
+    Failure (*explain)(int code, const char* format, ...);
+    int (*to_status)(Failure failure);
+    const Settings& (*settings)();
+    Tally* tally;
+    // Starts watching, as a subscription does, and puts `interceptor` in the one slot for good.
+    // Returns 0, or -1 with errno set: ENOTSUP, or EEXIST if the slot holds another.
+    int (*intercept)(hooks::Interceptor* interceptor);
+};
+
+// Raise the number in the name when a release changes the table, or a type that it leads to. The
+// loader then refuses a mix of libraries from two releases.
+PINMALLOC_EXPORT extern const PrivateTable libpinmalloc asm("pinmalloc_private_table_1");
+
+// A GateSection, for those libraries.
+class LibrarySection : Immovable {
+  public:
+    explicit LibrarySection(const char* what) : record(libpinmalloc.enter_gate(what)) {}
+    ~LibrarySection() { libpinmalloc.leave_gate(); }
+
+    ThreadRecord& record;
+};
+
+}  // namespace pinmalloc

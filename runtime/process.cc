@@ -1,0 +1,134 @@
+// The life of a process, from top to bottom: its start, a fork, and its exit. libpinmalloc has no
+// other constructor, destructor or fork handler.
+#include "runtime/process.h"
+
+#include <pthread.h>
+
+#include "base/message.h"
+#include "base/setting_problems.h"
+#include "hooks/calls/host.h"
+#include "hooks/interpose/neighbours.h"
+#include "hooks/interpose/threads.h"
+#include "hooks/interpose/unloading.h"
+#include "hooks/patch/patcher.h"
+#include "malloc/core/fork.h"
+#include "malloc/core/host.h"
+#include "malloc/layers/bystander.h"
+#include "malloc/layers/checker.h"
+#include "report/gate.h"
+#include "report/participants.h"
+#include "report/quiesce.h"
+#include "report/subscribers.h"
+#include "report/thread_record.h"
+#include "runtime/compat.h"
+#include "runtime/memory_manager.h"
+#include "runtime/statistics.h"
+
+namespace pinmalloc::runtime {
+namespace {
+
+using memory_manager::is_bundled;
+
+// ---- The first allocation, which may come before any constructor ----
+
+void start_heap() {
+    if constexpr (is_bundled) {
+        const bool bystander = heap::is_bystander();
+        // Until libc has set up the environment, each allocation tries again.
+        if ((!bystander && trusted_environment() == nullptr) || heap::started.exchange(true))
+            return;
+        if (bystander) return heap::stand_aside();
+        const KeepErrno keep_errno;
+        if (settings().check) heap::check::start();
+        ptmalloc::start();
+    }
+}
+
+// ---- Start-up, before the program can change its environment or use up the thread keys ----
+
+void warn_of_bad_settings() {
+    const Settings& in_use = settings();
+    for (auto* entry = trusted_environment(); entry != nullptr && *entry != nullptr; ++entry) {
+        if (const auto problem = setting_problem(*entry, in_use)) warn("%s", problem->data());
+    }
+}
+
+[[gnu::constructor(101)]] void start() {
+    warn_of_bad_settings();
+    watch_forks();
+    gate::look_for_dmtcp();
+    hooks::withdraw_if_late();
+    hooks::start_watching_threads();
+    hooks::start_watching_unloads();
+    memory_manager::prepare();
+    prepare_statistics();
+    lam::start();
+}
+
+// ---- Fork. Our handlers are the innermost, so any other library's may allocate and unmap ----
+
+// One that joins during a fork gets no turn in the parent.
+PINMALLOC_THREAD_LOCAL Participant* prepared = nullptr;
+
+void before_fork() {
+    prepared = newest_participant();
+    for_each_participant([](Participant& each) { each.before_fork(); }, prepared);
+    hooks::patch_mutex.lock();
+    if constexpr (is_bundled) heap::before_fork();
+}
+
+void after_fork_in_parent() {
+    if constexpr (is_bundled) heap::after_fork_in_parent();
+    hooks::patch_mutex.unlock();
+    for_each_participant([](Participant& each) { each.after_fork_in_parent(); }, prepared);
+}
+
+void after_fork_in_child() {
+    if constexpr (is_bundled) heap::after_fork_in_child();
+    hooks::patch_mutex.reset();
+    free_other_threads_records();
+    unlock_subscribers_in_child();
+    forget_others_quiesce();
+    for_each_participant([](Participant& each) { each.after_fork_in_child(); });
+    prepare_statistics_in_child();
+}
+
+// ---- Exit, after every other destructor of the program ----
+
+[[gnu::destructor(101)]] void finish() {
+    write_statistics();
+    if constexpr (is_bundled) heap::check::finish();
+}
+
+}  // namespace
+
+void watch_forks() {
+    static constinit std::atomic<bool> watching{false};
+    if (!watching.exchange(true))
+        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+}  // namespace pinmalloc::runtime
+
+// ---- What the lower folders call ----
+
+namespace pinmalloc {
+
+constinit const heap::Host heap::host{
+    .start = runtime::start_heap,
+    .watch_own_stack = hooks::watch_own_stack,
+};
+
+constinit const hooks::Host hooks::host{
+    .note_mark = memory_manager::note_mark,
+    .before_deep_binding =
+        [] {
+            if constexpr (memory_manager::is_bundled) ptmalloc::prepare_deep_binding();
+        },
+    .catch_up =
+        [] {
+            if constexpr (memory_manager::is_bundled) ptmalloc::catch_up();
+        },
+};
+
+}  // namespace pinmalloc
