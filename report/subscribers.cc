@@ -26,6 +26,7 @@ void tell(const Subscriber& subscriber, pinmalloc_handler_t* function, Range ran
 }  // namespace
 
 Failure subscribe(const Subscriber& subscriber) {
+    own_record();  // Maps room for the first threads' records now, rather than in a report.
     switch (table.add(subscriber, releases, 0, thread_records, same_as(subscriber))) {
         case 0: return {};
         case ENOSPC: return {ENOSPC, "64 handlers are subscribed, which is the limit"};

@@ -4,8 +4,7 @@ tests_cache_libstandalone_la_CXXFLAGS = $(TEST_CXXFLAGS)
 tests_cache_libstandalone_la_SOURCES = \
     tests/cache/holds.h \
     tests/cache/model_device.h \
-    tests/cache/standalone.cc tests/cache/standalone.h \
-    tests/report/host.cc
+    tests/cache/standalone.cc tests/cache/standalone.h
 STANDALONE_CACHE = cache/libcore.la tests/cache/libstandalone.la report/libreport.la \
     base/libbase.la
 

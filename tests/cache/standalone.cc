@@ -4,6 +4,7 @@
 #include "report/last_error.h"
 #include "report/subscribers.h"
 #include "runtime/private_table.h"
+#include "tests/report/host.h"
 
 using namespace pinmalloc;
 
@@ -29,7 +30,10 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     .thread_records = &thread_records,
     .explain = explain,
     .to_status = to_status,
-    .settings = settings,
+    .settings = []() -> const Settings& {
+        static constexpr Settings counting{.stats = StatsFormat::on};
+        return counting;
+    },
     .tally = &process_tally,
     .intercept = nullptr,
 };

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "report/dispatcher.h"
+#include "tests/report/host.h"
 #include "tests/support/concurrency.h"
 
 namespace test {

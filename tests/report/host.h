@@ -1,4 +1,6 @@
 // Stands in for runtime/process.cc, where report/ is linked as plain objects.
+#pragma once
+
 #include <pthread.h>
 
 #include "report/gate.h"
@@ -7,28 +9,26 @@
 #include "report/subscribers.h"
 #include "report/thread_record.h"
 
-using namespace pinmalloc;
+namespace pinmalloc::plain_host {
 
-namespace {
-
-void before_fork() {
+inline void before_fork() {
     for_each_participant([](Participant& each) { each.before_fork(); });
 }
 
-void in_parent() {
+inline void in_parent() {
     for_each_participant([](Participant& each) { each.after_fork_in_parent(); });
 }
 
-void in_child() {
+inline void in_child() {
     free_other_threads_records();
     unlock_subscribers_in_child();
     forget_others_quiesce();
     for_each_participant([](Participant& each) { each.after_fork_in_child(); });
 }
 
-[[gnu::constructor]] void start() {
+inline const bool started = [] {
     gate::look_for_dmtcp();
-    pthread_atfork(before_fork, in_parent, in_child);
-}
+    return pthread_atfork(before_fork, in_parent, in_child) == 0;
+}();
 
-}  // namespace
+}  // namespace pinmalloc::plain_host
