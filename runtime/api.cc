@@ -1,4 +1,4 @@
-// <pinmalloc/pinmalloc.h>
+// <pinmalloc/pinmalloc.h>, and the private table.
 #include <pinmalloc/pinmalloc.h>
 
 #include "base/attributes.h"
@@ -7,6 +7,7 @@
 #include "report/last_error.h"
 #include "report/quiesce.h"
 #include "runtime/memory_manager.h"
+#include "runtime/private_table.h"
 #include "runtime/self_test.h"
 #include "runtime/watching.h"
 
@@ -50,3 +51,25 @@ PINMALLOC_EXPORT size_t pinmalloc_counter(pinmalloc_counter_id id) {
         default: return memory_manager::counter(id);
     }
 }
+
+static int intercept(hooks::Interceptor* interceptor) {
+    if (const Failure failure = runtime::start_watching()) return to_status(failure);
+    hooks::Interceptor* held = nullptr;
+    if (hooks::interceptor.compare_exchange_strong(held, interceptor) || held == interceptor)
+        return 0;
+    return to_status({EEXIST, "another library already intercepts the memory calls"});
+}
+
+constinit const PrivateTable pinmalloc::libpinmalloc{
+    .join = join,
+    .enter_gate = gate::enter,
+    .leave_gate = gate::leave,
+    .own_record = own_record,
+    .current_record = current_record,
+    .thread_records = &thread_records,
+    .explain = explain,
+    .to_status = to_status,
+    .settings = settings,
+    .tally = &process_tally,
+    .intercept = intercept,
+};

@@ -3,9 +3,9 @@ libpinmalloc_la_SOURCES += \
     runtime/api.cc \
     runtime/compat.h \
     runtime/memory_manager.h \
-    runtime/private_table.cc runtime/private_table.h \
+    runtime/private_table.h \
     runtime/probes.cc runtime/probes.h \
-    runtime/process.cc runtime/process.h \
+    runtime/process.cc \
     runtime/self_test.cc runtime/self_test.h \
     runtime/statistics.cc runtime/statistics.h \
     runtime/statistics_file.cc runtime/statistics_file.h \
@@ -14,19 +14,13 @@ libpinmalloc_la_SOURCES += \
 # One implementation of memory_manager.h, chosen by --with-memory-manager.
 if MANAGER_BUNDLED
 libpinmalloc_la_SOURCES += runtime/manager_bundled.cc
-endif
-
+else
 if MANAGER_JEMALLOC
 export_lists += runtime/jemalloc_exports.txt
 libpinmalloc_la_SOURCES += runtime/manager_jemalloc.cc
 libpinmalloc_la_LIBADD += $(JEMALLOC_ARCHIVE)
 AM_CPPFLAGS += $(JEMALLOC_CFLAGS)
+else
+libpinmalloc_la_SOURCES += runtime/manager_absent.cc
 endif
-
-if MANAGER_EXTERNAL
-libpinmalloc_la_SOURCES += runtime/manager_external.cc
-endif
-
-if MANAGER_NONE
-libpinmalloc_la_SOURCES += runtime/manager_none.cc
 endif

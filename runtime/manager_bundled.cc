@@ -1,13 +1,11 @@
 // --with-memory-manager=bundled: our own heap.
 #include <search.h>
 
-#include "elf/next.h"
 #include "elf/search_order.h"
 #include "malloc/core/caller.h"
 #include "malloc/core/host.h"
 #include "malloc/pages/process_heap.h"
 #include "runtime/memory_manager.h"
-#include "runtime/process.h"
 
 namespace pinmalloc::memory_manager {
 namespace {
@@ -55,14 +53,3 @@ std::size_t counter(pinmalloc_counter_id id) {
 void note_mark(Range range, Mark mark) { heap::process_heap.marks().note(range, mark); }
 
 }  // namespace pinmalloc::memory_manager
-
-// What pthread_atfork calls. Other fork handlers may allocate, so ours must be the innermost, which
-// is the first to be registered; but other libraries' constructors may run before ours.
-// Replaceable, since a fully static program has libc's own.
-extern "C" PINMALLOC_REPLACEABLE int __register_atfork(void (*prepare)(), void (*parent)(),
-                                                       void (*child)(), void* object) {
-    pinmalloc::runtime::watch_forks();
-    // dlsym would wait for any dlopen, whose constructors may be waiting for this thread.
-    auto* next = pinmalloc::elf::next<"__register_atfork", decltype(__register_atfork)>();
-    return next != nullptr ? next(prepare, parent, child, object) : ENOMEM;
-}

@@ -13,7 +13,8 @@
 
 namespace pinmalloc::memory_manager {
 
-inline constexpr bool is_bundled = std::string_view(MEMORY_MANAGER) == "bundled";
+inline constexpr std::string_view name = MEMORY_MANAGER;
+inline constexpr bool is_bundled = name == "bundled";
 
 enum class Role {
     in_charge,    // It serves the process's malloc, and reports its own releases.

@@ -1,11 +1,10 @@
 // The life of a process, from top to bottom: its start, a fork, and its exit. libpinmalloc has no
 // other constructor, destructor or fork handler.
-#include "runtime/process.h"
-
 #include <pthread.h>
 
 #include "base/message.h"
 #include "base/setting_problems.h"
+#include "elf/next.h"
 #include "hooks/calls/host.h"
 #include "hooks/interpose/neighbours.h"
 #include "hooks/interpose/threads.h"
@@ -53,6 +52,8 @@ void warn_of_bad_settings() {
     }
 }
 
+void watch_forks();
+
 [[gnu::constructor(101)]] void start() {
     warn_of_bad_settings();
     watch_forks();
@@ -93,19 +94,29 @@ void after_fork_in_child() {
     prepare_statistics_in_child();
 }
 
-// ---- Exit, after every other destructor of the program ----
-
-[[gnu::destructor(101)]] void finish() {
-    write_statistics();
-    if constexpr (is_bundled) heap::check::finish();
-}
-
-}  // namespace
-
 void watch_forks() {
     static constinit std::atomic<bool> watching{false};
     if (!watching.exchange(true))
         pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+}  // namespace
+
+// What pthread_atfork calls. The innermost handlers are the first to be registered, and other
+// libraries' constructors may run before ours. A fully static program has libc's own.
+extern "C" PINMALLOC_REPLACEABLE int __register_atfork(void (*prepare)(), void (*parent)(),
+                                                       void (*child)(), void* object) {
+    watch_forks();
+    // dlsym would wait for any dlopen, whose constructors may be waiting for this thread.
+    auto* next = elf::next<"__register_atfork", decltype(__register_atfork)>();
+    return next != nullptr ? next(prepare, parent, child, object) : ENOMEM;
+}
+
+// ---- Exit, after every other destructor of the program ----
+
+[[gnu::destructor(101)]] static void finish() {
+    write_statistics();
+    if constexpr (is_bundled) heap::check::finish();
 }
 
 }  // namespace pinmalloc::runtime

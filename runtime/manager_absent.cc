@@ -1,11 +1,12 @@
-// --with-memory-manager=none: malloc is left alone, and no handler can be registered.
+// malloc is left alone. With --with-memory-manager=external the application calls lam_handle_free;
+// with none, no handler can be registered.
 #include "runtime/memory_manager.h"
 
 namespace pinmalloc::memory_manager {
 
 void prepare() {}
 
-Standing start() { return {Role::none, 0}; }
+Standing start() { return {name == "external" ? Role::application : Role::none, 0}; }
 
 std::size_t counter(pinmalloc_counter_id /*id*/) { return 0; }
 
