@@ -285,7 +285,9 @@ TEST(mmap_of_one_byte_of_the_default_huge_page) {
     char* place = untouched_huge_page();
     Bytes huge = one_page;
     while (munmap(place, huge) != 0) huge *= 2;
-    watch(mmap(place + huge - one_page, one_page, read_write, anonymous | MAP_FIXED, -1, 0));
+    // All of the place, or the ring that pins the page could be mapped into the gap, and be lost.
+    REQUIRE(mmap(place, huge, read_write, anonymous | MAP_FIXED, -1, 0) == place);
+    watch(place + huge - one_page);
     REQUIRE(mmap(place, 1, PROT_NONE, anonymous | MAP_FIXED | MAP_HUGETLB | MAP_NORESERVE, -1, 0) ==
             place);
     judge();
