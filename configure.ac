@@ -23,6 +23,11 @@ PKG_INSTALLDIR
 
 PINMALLOC_COMPILER
 
+AC_ARG_ENABLE([assertions],
+  [AS_HELP_STRING([--enable-assertions], [check invariants and the order of locks at run time])])
+AM_CONDITIONAL([ASSERTIONS], [test "x$enable_assertions" = xyes])
+PINMALLOC_SUMMARY([assertions], [${enable_assertions:-no}])
+
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([pthread_create], [pthread])
 AC_SEARCH_LIBS([shm_open], [rt])

@@ -7,11 +7,15 @@ SH_LOG_COMPILER = $(LOG_COMPILER) timeout -k 5 900 bash
 AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \
     CC='$(CC)' CXX='$(CXX)';
 
-# Tests that take minutes. `make check-full` runs them after those of `make check`.
+# Tests that take minutes. `make check-full` runs them after those of `make check`, and then all that
+# needs a build or a guest of its own.
 SLOW_TESTS =
 .PHONY: check-full soak
 check-full:
 	$(MAKE) $(AM_MAKEFLAGS) check TESTS='$(strip $(TESTS) $(SLOW_TESTS))'
+	$(MAKE) $(AM_MAKEFLAGS) check-under-thread
+	$(MAKE) $(AM_MAKEFLAGS) check-under-address
+	$(MAKE) $(AM_MAKEFLAGS) check-verbs
 
 EXTRA_DIST += tests/support/in-turn tests/support/tap.sh
 include tests/build/local.mk
@@ -25,6 +29,12 @@ include tests/bench/local.mk
 TEST_CXXFLAGS = $(AM_CXXFLAGS) $(CHECK_CFLAGS) -fno-builtin
 TEST_LINK_FLAGS = -no-install -Wl,--no-as-needed
 TEST_LIBS = tests/libsupport.la $(CHECK_LIBS)
+
+# Compiling a test takes longer than running it, except for the soak. _FORTIFY_SOURCE needs the optimiser.
+TEST_OPTIMIZATION = $(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(configured_cxxflags)),,-O0)
+configured_cxxflags = @CXXFLAGS@
+tests/%.o tests/%.lo: override CXXFLAGS += $(TEST_OPTIMIZATION)
+tests/soak/%.o: TEST_OPTIMIZATION =
 
 if HAVE_CHECK
 include tests/support/local.mk

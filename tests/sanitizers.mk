@@ -16,8 +16,9 @@ tests_under_thread = $(SANITIZER_TESTS)
 tests_under_address = $(SANITIZER_TESTS) $(SINGLE_THREADED_SANITIZER_TESTS)
 
 sanitizer_flags = -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
-variant_thread = CXX='$(CXX)' CXXFLAGS='$(sanitizer_flags) -fsanitize=thread'
-variant_address = CXX='$(CXX)' CXXFLAGS='$(sanitizer_flags) -fsanitize=address,undefined'
+variant_thread = --enable-assertions CXX='$(CXX)' CXXFLAGS='$(sanitizer_flags) -fsanitize=thread'
+variant_address = --enable-assertions CXX='$(CXX)' \
+    CXXFLAGS='$(sanitizer_flags) -fsanitize=address,undefined'
 
 .PHONY: check-sanitizers fuzz
 check-sanitizers: check-under-thread check-under-address

@@ -78,6 +78,7 @@ void hits(std::size_t buffers, unsigned threads) {
     };
     {
         std::vector<std::jthread> team;
+        team.reserve(threads);
         for (unsigned thread = 0; thread < threads; ++thread) team.emplace_back(run, thread);
     }
     if (cache.pins() != buffers) fail("hits", "some of them missed");

@@ -170,5 +170,6 @@ TEST_WITH(threads_acquire_release_and_quiesce_at_random, 3, 120) {
         }
     };
     std::vector<std::jthread> team;
+    team.reserve(threads);
     for (unsigned seed = 0; seed < threads; ++seed) team.emplace_back(work, seed);
 }

@@ -122,6 +122,7 @@ TEST(threads_allocate_transfer_free_and_trim) {
         }
     };
     std::vector<std::jthread> team;
+    team.reserve(3);
     for (unsigned seed = 0; seed < 3; ++seed) team.emplace_back(work, seed);
 }
 

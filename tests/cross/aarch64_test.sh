@@ -12,9 +12,7 @@ programs=(
 
 build() {
     cross_configure "${check_options[@]}"
-    cross_make libpinmalloc.la
-    # The tests compile several times faster so.
-    cross_make CXXFLAGS=-O0 "${programs[@]}" tests/hooks/register tests/malloc/plugin.la
+    cross_make libpinmalloc.la "${programs[@]}" tests/hooks/register tests/malloc/plugin.la
 }
 
 # why_not PAGE-SIZE CASE: what keeps the emulator from running a case, if anything does.

@@ -15,12 +15,12 @@ echo 'int main(void) { return 0; }' >idle.c
 # As after ./bootstrap demo, the prefix is chosen only once everything is built.
 install_from_tarball() {
     unpack_tarball "$scratch/source"
-    cd source
-    ./configure --config-cache CXXFLAGS=-O1
+    mkdir source/build && cd source/build
+    ../configure --config-cache --enable-werror
     make -j"$(nproc)"
-    ./configure --config-cache CXXFLAGS=-O1 --prefix="$prefix"
+    ../configure --config-cache --enable-werror --prefix="$prefix"
     make -j"$(nproc)" install
-    cd .. && rm -rf source
+    cd ../.. && rm -rf source
 }
 
 hears() { as_user "$1" | diff - <(printf '%s: heard\n' free munmap); }

@@ -6,10 +6,11 @@
 
 unset MAKEFLAGS TESTS TEST_LOGS
 unpack_tarball "$scratch/source" >&2
-mkdir "$scratch/build"
-cd "$scratch/build" || exit
+mkdir "$scratch/source/build"
+cd "$scratch/source/build" || exit
 
-configure() { ../source/configure --enable-werror CFLAGS=-O0 CXXFLAGS=-O0 "$@"; }
+# Paths and flags are those of ./bootstrap's build in CI, so that ccache has most objects.
+configure() { ../configure --enable-werror "$@"; }
 
 scripts=(tests/build/library_test.sh tests/runtime/foreign_lam_test.sh tests/tools/doctor_test.sh)
 passes_with() {

@@ -35,6 +35,7 @@ void on_another_thread(Body body) {
 template <typename Body>
 void on_threads(unsigned count, Body body) {
     std::vector<std::jthread> threads;
+    threads.reserve(count);
     for (unsigned i = 0; i < count; ++i) threads.emplace_back(body, i);
 }
 
