@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string file_of(const std::string& library) { return library + ".so.0"; }
+fs::path file_of(const std::string& library) { return fs::path(library).concat(".so.0"); }
 
 bool is_there(const fs::path& path) {
     std::error_code ignored;
@@ -31,7 +31,7 @@ fs::path library_directory() {
          {here / ".." / LT_OBJDIR, here / installed.lexically_relative(BINDIR), installed}) {
         if (is_there(directory / file_of("libpinmalloc"))) return fs::canonical(directory);
     }
-    throw Error(file_of("libpinmalloc") + " is neither in " LIBDIR " nor beside " + here.string() +
+    throw Error("libpinmalloc.so.0 is neither in " LIBDIR " nor beside " + here.string() +
                 "; run make install");
 }
 
