@@ -6,6 +6,7 @@ tools_pinmalloc_SOURCES = \
     tools/commands.h \
     tools/doctor.cc \
     tools/findings.cc tools/findings.h \
+    tools/heap_debuggers.cc tools/heap_debuggers.h \
     tools/machine.cc tools/machine.h \
     tools/main.cc \
     tools/preload.cc tools/preload.h \

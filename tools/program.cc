@@ -93,22 +93,61 @@ Obstacle has_no_loader_for_us(const std::string& path) {
     return "is statically linked";
 }
 
+template <typename T>
+std::vector<T> read_section(const std::string& path, const ElfW(Shdr) & section) {
+    if (section.sh_size > std::filesystem::file_size(path)) return {};
+    std::vector<T> entries(section.sh_size / sizeof(T));
+    std::ifstream(path, std::ios::binary)
+        .seekg(static_cast<std::streamoff>(section.sh_offset))
+        .read(reinterpret_cast<char*>(entries.data()), entries.size() * sizeof(T));
+    return entries;
+}
+
 }  // namespace
 
-Obstacle obstacle_to_preloading(const std::string& name) {
+std::string executable_behind(const std::string& name) {
     constexpr int deepest_script = 5;  // As in the kernel.
     std::string path = search_path(name);
     for (int depth = 0; depth <= deepest_script && is_executable(path); ++depth) {
-        if (const std::string interpreter = interpreter_of(path); !interpreter.empty()) {
-            path = interpreter;
-            continue;
-        }
-        Obstacle obstacle = gains_privileges(path);
-        if (!obstacle) obstacle = has_no_loader_for_us(path);
-        if (obstacle) obstacle->insert(0, path + " ");
-        return obstacle;
+        const std::string interpreter = interpreter_of(path);
+        if (interpreter.empty()) return path;
+        path = interpreter;
     }
     return {};
+}
+
+Obstacle obstacle_to_preloading(const std::string& path) {
+    const Obstacle obstacle = gains_privileges(path);
+    return obstacle ? obstacle : has_no_loader_for_us(path);
+}
+
+Linkage linkage_of(const std::string& path) {
+    const auto header = read_at<ElfW(Ehdr)>(path, 0);
+    if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return {};
+    const auto section_at = [&](std::uint64_t index) {
+        return read_at<ElfW(Shdr)>(path, header.e_shoff + index * header.e_shentsize);
+    };
+    Linkage linkage;
+    for (std::uint64_t i = 0; i < header.e_shnum; ++i) {
+        const ElfW(Shdr) section = section_at(i);
+        if (section.sh_type != SHT_DYNAMIC && section.sh_type != SHT_DYNSYM) continue;
+        std::vector<char> names = read_section<char>(path, section_at(section.sh_link));
+        names.push_back('\0');
+        const auto name_at = [&](std::size_t at) { return &names[std::min(at, names.size() - 1)]; };
+        if (section.sh_type == SHT_DYNAMIC) {
+            for (const auto& entry : read_section<ElfW(Dyn)>(path, section)) {
+                if (entry.d_tag == DT_NEEDED)
+                    linkage.libraries.emplace_back(name_at(entry.d_un.d_val));
+            }
+            continue;
+        }
+        for (const auto& symbol : read_section<ElfW(Sym)>(path, section)) {
+            const bool optional =
+                symbol.st_shndx == SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) == STB_WEAK;
+            if (!optional) linkage.symbols.emplace_back(name_at(symbol.st_name));
+        }
+    }
+    return linkage;
 }
 
 }  // namespace pinmalloc::tools

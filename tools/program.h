@@ -1,12 +1,22 @@
+// What can be told of a program from its file.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace pinmalloc::tools {
 
-// Why the loader will ignore LD_PRELOAD for the program that execvp finds under `name`, or for the
-// interpreter of that script.
-std::optional<std::string> obstacle_to_preloading(const std::string& name);
+// The file that execvp finds under `name`, or the interpreter of that script. Empty if none.
+std::string executable_behind(const std::string& name);
+
+// Why the loader will ignore LD_PRELOAD for it, such as "is set-uid".
+std::optional<std::string> obstacle_to_preloading(const std::string& path);
+
+struct Linkage {
+    std::vector<std::string> libraries;  // That it names itself.
+    std::vector<std::string> symbols;    // That it exports, or cannot do without.
+};
+Linkage linkage_of(const std::string& path);
 
 }  // namespace pinmalloc::tools

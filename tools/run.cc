@@ -10,6 +10,7 @@
 #include "base/message.h"
 #include "base/settings.h"
 #include "tools/commands.h"
+#include "tools/heap_debuggers.h"
 #include "tools/preload.h"
 #include "tools/program.h"
 
@@ -76,10 +77,15 @@ int run(Arguments arguments) {
     if (optind == argc) throw usage_error("run needs a program");
     char** const command = argv + optind;
 
-    preload(libraries);
-    if (const auto obstacle = obstacle_to_preloading(command[0])) {
-        warn("%s, so preloading has no effect on it; link it with pinmalloc instead",
-             obstacle->c_str());
+    const std::string executable = executable_behind(command[0]);
+    if (const auto debugger = heap_debugger_of(executable)) {
+        warn("%s, which needs its own malloc; running it without pinmalloc", debugger->c_str());
+    } else {
+        preload(libraries);
+    }
+    if (const auto obstacle = obstacle_to_preloading(executable)) {
+        warn("%s %s, so preloading has no effect on it; link it with pinmalloc instead",
+             executable.c_str(), obstacle->c_str());
     }
     execvp(command[0], command);
     const int error = errno;

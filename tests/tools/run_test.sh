@@ -52,6 +52,31 @@ warns_of_static() {
     says 7 "static is statically linked" "$pinmalloc" run ./script
 }
 
+# finds_leak COMPILER-OPTION...
+finds_leak() {
+    echo 'void* malloc(unsigned long); int main(void) { for (int i = 9; i--;) malloc(64); }' >leak.c
+    $CC -w -fno-builtin "$@" leak.c -o leak
+    LSAN_OPTIONS=exitcode=23 exits 23 "$pinmalloc" run ./leak
+    grep 'detected memory leaks' said
+    [[ $(grep -c 'pinmalloc: .*Sanitizer.*without pinmalloc' said) == 1 ]]
+}
+
+steps_aside_for_glibcs_tools() {
+    $CC seven.c -Wl,--no-as-needed -lmcheck -o checked
+    says 7 "checked uses mcheck" "$pinmalloc" run ./checked
+    MALLOC_TRACE=trace says 0 "MALLOC_TRACE" "$pinmalloc" run cat /proc/self/maps >maps
+    [[ $(grep -c libpinmalloc maps) == 0 ]]
+    LD_PRELOAD="libm.so.6 libc_malloc_debug.so.0" "$pinmalloc" run true 2>&1 |
+        grep "LD_PRELOAD has libc_malloc_debug"
+}
+
+asking_for_a_sanitizer_is_not_having_one() {
+    echo '__attribute__((weak)) void __asan_init(void); int main(void) { return !__asan_init; }' >asks.c
+    $CC -fPIE -pie asks.c -o asks
+    exits 1 "$pinmalloc" run ./asks
+    [[ ! -s said ]]
+}
+
 loader_is_not_static() {
     exits 0 "$pinmalloc" run "$(readelf -l "$BASH" | sed -n 's/.*interpreter: \(.*\)]/\1/p')" "$BASH" -c :
     [[ ! -s said ]]
@@ -110,6 +135,15 @@ check "a bad setting gets one warning" \
 check "a misspelt one too" says 0 "mean PINMALLOC_STATS?" env PINMALLOC_STAT=1 "$pinmalloc" run true
 check "it warns of a static program, also behind a script" warns_of_static
 check "but not of the loader, which preloads for the program that it is given" loader_is_not_static
+for sanitizer in leak address; do
+    if $CC -fsanitize=$sanitizer seven.c -o sanitized 2>/dev/null && exits 7 ./sanitized >/dev/null; then
+        check "-fsanitize=$sanitizer still finds a leak" finds_leak -fsanitize=$sanitizer
+    else
+        skip "-fsanitize=$sanitizer" "that sanitizer does not work here"
+    fi
+done
+check "it steps aside for mcheck and mtrace" steps_aside_for_glibcs_tools
+check "but not for a weak reference to a sanitizer" asking_for_a_sanitizer_is_not_having_one
 if ((EUID == 0)) && grep -q 'NoNewPrivs:.0' /proc/self/status &&
     [[ $(findmnt -no OPTIONS -T .) != *nosuid* ]]; then
     make_set_uid
