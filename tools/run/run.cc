@@ -9,10 +9,10 @@
 
 #include "base/message.h"
 #include "base/settings.h"
-#include "tools/commands.h"
-#include "tools/heap_debuggers.h"
-#include "tools/preload.h"
-#include "tools/program.h"
+#include "tools/launch/preload.h"
+#include "tools/launch/program.h"
+#include "tools/main/commands.h"
+#include "tools/run/heap_debuggers.h"
 
 namespace pinmalloc::tools {
 namespace {

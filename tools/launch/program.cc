@@ -1,4 +1,4 @@
-#include "tools/program.h"
+#include "tools/launch/program.h"
 
 #include <link.h>
 #include <sys/prctl.h>
@@ -13,7 +13,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "tools/preload.h"
+#include "tools/launch/preload.h"
 
 namespace pinmalloc::tools {
 namespace {

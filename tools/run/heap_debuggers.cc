@@ -1,4 +1,4 @@
-#include "tools/heap_debuggers.h"
+#include "tools/run/heap_debuggers.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -6,7 +6,7 @@
 #include <sstream>
 #include <string_view>
 
-#include "tools/program.h"
+#include "tools/launch/program.h"
 
 namespace pinmalloc::tools {
 namespace {

@@ -1,9 +1,9 @@
-#include "tools/preload.h"
+#include "tools/launch/preload.h"
 
 #include <cstdlib>
 
 #include "config.h"
-#include "tools/commands.h"
+#include "tools/main/commands.h"
 
 // The build defines both. Tools that read this file alone do not.
 #ifndef LIBDIR

@@ -1,4 +1,4 @@
-#include "tools/machine.h"
+#include "tools/doctor/machine.h"
 
 #include <sys/resource.h>
 #include <sys/syscall.h>

@@ -4,7 +4,7 @@
 #include "base/message.h"
 #include "base/settings.h"
 #include "config.h"
-#include "tools/commands.h"
+#include "tools/main/commands.h"
 
 namespace pinmalloc::tools {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/findings.h"
+#include "tools/doctor/findings.h"
 
 namespace pinmalloc::tools {
 

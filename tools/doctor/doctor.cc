@@ -10,10 +10,10 @@
 
 #include "base/setting_problems.h"
 #include "config.h"
-#include "tools/commands.h"
-#include "tools/findings.h"
-#include "tools/machine.h"
-#include "tools/preload.h"
+#include "tools/doctor/findings.h"
+#include "tools/doctor/machine.h"
+#include "tools/launch/preload.h"
+#include "tools/main/commands.h"
 
 namespace pinmalloc::tools {
 namespace {
