@@ -1,4 +1,4 @@
-// What is counted only for the statistics at exit, since counting it costs time.
+// What is counted only for the statistics, since counting it costs time.
 #pragma once
 
 #include <atomic>
@@ -18,6 +18,21 @@ struct Tally {
     Counter cache_misses{0};
     Counter cache_evictions{0};
     Counter cache_invalidations{0};
+    Counter register_nanoseconds{0};
+    // Registrations that were made but not kept, by reason.
+    Counter uncached_unwatched{0};
+    Counter uncached_private{0};
+    Counter uncached_over_budget{0};
+    Counter uncached_during_release{0};
+    Counter pinned_bytes{0};
+    Counter peak_pinned_bytes{0};
+
+    void add_pinned(std::int64_t bytes) {
+        const std::uint64_t pinned = pinned_bytes += bytes;
+        std::uint64_t peak = peak_pinned_bytes;
+        while (pinned > peak && !peak_pinned_bytes.compare_exchange_weak(peak, pinned)) {
+        }
+    }
 };
 
 // libpinmalloc's. Our other libraries reach it through the private table.

@@ -14,6 +14,7 @@ malloc_libheap_la_SOURCES = \
     malloc/core/host.h \
     malloc/core/layer.cc malloc/core/layer.h \
     malloc/core/reallocate.cc \
+    malloc/core/sampling.h \
     malloc/core/this_thread.cc malloc/core/this_thread.h \
     malloc/layers/checker.cc malloc/layers/checker.h \
     malloc/layers/quarantine.cc malloc/layers/quarantine.h \

@@ -4,12 +4,14 @@
 
 #include "malloc/core/host.h"
 #include "malloc/core/layer.h"
+#include "malloc/core/sampling.h"
 #include "malloc/core/this_thread.h"
 
 namespace pinmalloc::heap {
 namespace {
 
-void* or_enomem(void* block) {
+void* finish(void* block) {
+    note_growth();
     if (block == nullptr) [[unlikely]]
         errno = ENOMEM;
     return block;
@@ -27,31 +29,38 @@ void* or_enomem(void* block) {
     if (cache.overflow(size_class, block)) settle(caller);
 }
 
-}  // namespace
-
-void* allocate_slowly(Bytes size, Caller caller) {
+[[gnu::noinline]] void* refill_and_allocate(Bytes size, Caller caller) {
     if (this_threads_bins->serves(size)) {
-        if (void* block = current_cache()->allocate(class_for(size))) return block;
+        if (void* block = current_cache()->allocate(class_for(size))) return finish(block);
     }
     return allocate_slowly(Request{size}, caller);
 }
 
+}  // namespace
+
+void* allocate_slowly(Bytes size, Caller caller) {
+    if (void* block = allocate_counted(size)) return block;
+    return refill_and_allocate(size, caller);
+}
+
 void* allocate_slowly(Request request, Caller caller) {
     current_cache() == nullptr ? meet_thread() : start_once();
+    if (is_sampling()) return finish(host.allocate_sampled(request, caller));
     Layer* layer = Layer::outermost();
-    return or_enomem(layer != nullptr ? layer->allocate(request, caller)
-                                      : allocate(request, caller));
+    return finish(layer != nullptr ? layer->allocate(request, caller) : allocate(request, caller));
 }
 
 void* reallocate_slowly(void* block, Bytes size, Caller caller) {
+    if (is_sampling()) return finish(host.reallocate_sampled(block, size, caller));
     Layer* layer = Layer::outermost();
-    return or_enomem(layer != nullptr ? layer->reallocate(block, size, caller)
-                                      : reallocate(block, size, caller));
+    return finish(layer != nullptr ? layer->reallocate(block, size, caller)
+                                   : reallocate(block, size, caller));
 }
 
 void deallocate_slowly(void* block, Caller caller) {
     if (block == nullptr) return;
     if (current_cache() == nullptr) meet_thread();
+    if (is_sampling()) host.before_free(block);
     Layer* layer = Layer::outermost();
     layer != nullptr ? layer->deallocate(block, caller) : deallocate(block, caller);
 }

@@ -3,6 +3,8 @@
 
 #include <atomic>
 
+#include "malloc/core/allocator.h"
+
 namespace pinmalloc::heap {
 
 struct Host {
@@ -11,6 +13,12 @@ struct Host {
     void (*start)();
     // A thread that is new to the heap runs on a stack that is no block of the heap.
     void (*watch_own_stack)();
+
+    // These are called only as sampling.h says, and with no lock held.
+    void (*peak_rose)() = nullptr;
+    void* (*allocate_sampled)(Request request, Caller caller) = nullptr;
+    void* (*reallocate_sampled)(void* block, Bytes size, Caller caller) = nullptr;
+    void (*before_free)(const void* block) = nullptr;
 };
 extern const Host host;
 

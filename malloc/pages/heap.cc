@@ -139,7 +139,7 @@ bool Heap::grow(Bytes request) {
 
 void Heap::count_taken(Pages pages, Pages fresh) {
     used_ += pages;
-    peak_used_ = std::max(peak_used_, used_);
+    if (used_.bytes() > peak_used()) peak_used_.store(used_.bytes(), std::memory_order_relaxed);
     if (fresh) retention_.note_fresh(fresh, coarse_now());
     update_surplus();
 }
@@ -196,7 +196,7 @@ Heap::Usage Heap::usage() {
     clear_shelves();
     return {.mapped = mapped_.bytes(),
             .used = used_.bytes(),
-            .peak_used = peak_used_.bytes(),
+            .peak_used = peak_used(),
             .retained = pages_.retained().bytes(),
             .released = released_.bytes()};
 }

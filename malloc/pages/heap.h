@@ -51,6 +51,7 @@ class Heap {
     // Retains this much, whatever the policy says.
     void set_least_budget(Pages pages);
     Usage usage();
+    Bytes peak_used() const { return peak_used_.load(std::memory_order_relaxed); }
     // Calls `look` with a range that holds every span, while none is made, freed or released.
     template <typename Look>
     void inspect(Look look) {
@@ -89,7 +90,6 @@ class Heap {
     PageMap* map_;
     Pages mapped_;
     Pages used_;
-    Pages peak_used_;
     Pages released_;
     bool automatic_release_ = true;
     Pages least_budget_;
@@ -104,6 +104,7 @@ class Heap {
 
     // Read without the lock, so they keep off its cache line.
     alignas(64) std::atomic<bool> has_surplus_{false};
+    std::atomic<Bytes> peak_used_{0};
     std::atomic<Retention::Time> next_review_{Retention::Time::max()};
     // What lies on them still counts as used. So they are cleared before the heap releases, is
     // measured or fails, and nearly always before it takes fresh pages.

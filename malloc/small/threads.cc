@@ -11,7 +11,9 @@ constinit Arena arena;
 constinit List<ThreadCache> in_use;
 constinit List<ThreadCache> waiting;
 constinit Tag last_first_tag = 0;
+constinit ThreadCache* apart = nullptr;  // On neither list.
 constinit bool fast_paths_closed = false;
+constinit bool allocation_closed = false;
 // A hint: set when a waiting heap may have such slabs, cleared when a search finds none.
 constinit PerClass<std::atomic<bool>> slabs_to_inherit{};
 
@@ -19,6 +21,7 @@ template <typename Visit>
 void for_each_cache(Visit visit) {
     for (ThreadCache* cache : in_use) visit(*cache);
     for (ThreadCache* cache : waiting) visit(*cache);
+    if (apart != nullptr) visit(*apart);
 }
 
 ThreadCache* make_cache() {
@@ -29,7 +32,7 @@ ThreadCache* make_cache() {
     cache->heap.set_first_tag(last_first_tag += tags_per_heap);
     if (!fast_paths_closed) {
         cache->first_tag = cache->heap.first_tag();
-        cache->size_limit = largest_small_block + 1;
+        if (!allocation_closed) cache->size_limit = largest_small_block + 1;
     }
     return cache;
 }
@@ -77,6 +80,27 @@ void close_fast_paths() {
         std::atomic_ref(cache.size_limit).store(0);
         std::atomic_ref(cache.first_tag).store(Bins::no_tag);
     });
+}
+
+void close_allocation_fast_path() {
+    const Locked locked(mutex);
+    allocation_closed = true;
+    for_each_cache([](ThreadCache& cache) { std::atomic_ref(cache.size_limit).store(0); });
+}
+
+void* allocate_apart(SizeClass size_class) {
+    {
+        const Locked locked(mutex);
+        if (apart == nullptr) apart = make_cache();
+        if (apart == nullptr) return nullptr;
+    }
+    ThreadHeap& heap = apart->heap;
+    heap.lock.announce_visit();
+    FreeBlock* block = heap.take(size_class, true).first;
+    if (block != nullptr)
+        for_each_block(block->next, [&](FreeBlock* more) { heap.send_home(more); });
+    heap.lock.end_visit();
+    return block;
 }
 
 void note_slabs_to_inherit(SizeClass size_class) {

@@ -14,6 +14,12 @@ void release_cache(ThreadCache* cache);
 
 // Makes all calls on all threads take the slow path, from now on.
 void close_fast_paths();
+// The same for allocations alone.
+void close_allocation_fast_path();
+
+// A block from a heap that no thread owns, so that a free of it takes the slow path on any thread.
+// Null if memory has run out.
+void* allocate_apart(SizeClass size_class);
 
 // Lets a live thread use the free blocks in the slabs that exited threads left.
 void note_slabs_to_inherit(SizeClass size_class);
