@@ -78,4 +78,7 @@ struct Range {
     friend constexpr bool operator==(Range, Range) = default;
 };
 
+// Every address that a process can map. Handlers may round and add to this without overflow.
+inline constexpr Range everywhere{0, Address{1} << 57};
+
 }  // namespace pinmalloc

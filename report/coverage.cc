@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "report/dispatcher.h"
+
 namespace pinmalloc {
 namespace {
 
@@ -9,7 +11,10 @@ constinit std::atomic<unsigned> dropped{0};
 
 }  // namespace
 
-void drop_coverage(unsigned flags) { dropped |= flags; }
+// LAM's handlers are spared: they would deregister what is in use, and then cache as before.
+void drop_coverage(unsigned flags) {
+    if ((flags & ~dropped.fetch_or(flags)) != 0) const Report report(everywhere, Whom::not_classic);
+}
 
 unsigned dropped_coverage() { return dropped; }
 

@@ -3,7 +3,8 @@
 
 namespace pinmalloc {
 
-// For good. Call it with no lock held.
+// For good. Subscribers hear of it as a release of `everywhere`, during which pinmalloc_coverage()
+// already lacks the flags. Call it with no lock held.
 void drop_coverage(unsigned flags);
 unsigned dropped_coverage();
 

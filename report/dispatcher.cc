@@ -31,18 +31,30 @@ void add(std::atomic<std::size_t>& counter, std::size_t more) {
 
 }  // namespace
 
-Report::Report(Range range) : range_(range) {
+Report::Report(Range range, Whom whom) : range_(range) {
+    told_up_to_ = newest_subscriber();
     if (!anyone_subscribed()) return;
     add(section_.record.reports, 1);
     add(section_.record.reported_bytes, range.size());
     const InHandlers in_handlers;
-    tells_after_ = tell_before(range, newest_, section_.record);
+    tells_after_ = tell_before(range, {1, told_up_to_}, whom, section_.record);
+    tell_newcomers(whom);  // Handlers can take long.
 }
 
+// Whoever has subscribed since may have pinned the old pages. It is too late for rule 1, but not
+// for a cache that keeps rule 3.
 Report::~Report() {
-    if (!tells_after_) return;
+    if (!tells_after_ && told_up_to_ == newest_subscriber()) return;
     const InHandlers in_handlers;
-    tell_after(range_, newest_, section_.record);
+    tell_newcomers(Whom::those_with_after);
+    tell_after(range_, {1, told_up_to_}, section_.record);
+}
+
+void Report::tell_newcomers(Whom whom) {
+    const Serials newcomers{told_up_to_ + 1, newest_subscriber()};
+    if (newcomers.newest == told_up_to_) return;
+    told_up_to_ = newcomers.newest;
+    tells_after_ |= tell_before(range_, newcomers, whom, section_.record);
 }
 
 AlreadyReported::AlreadyReported(Range range)

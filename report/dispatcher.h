@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/guards.h"
+#include "base/mutex.h"
 #include "base/units.h"
 #include "report/gate.h"
 #include "report/subscribers.h"
@@ -16,13 +17,15 @@ namespace pinmalloc {
 // errno, is no cancellation point, and works in a signal handler. Waits while the gate is closed.
 class Report : Immovable {
   public:
-    explicit Report(Range range);
+    explicit Report(Range range, Whom whom = Whom::all);
     ~Report();
 
   private:
+    void tell_newcomers(Whom whom);
+
     GateSection section_{"a release"};  // First: the subscribers may change during the wait.
     Range range_;
-    std::uint64_t newest_ = newest_subscriber();
+    std::uint64_t told_up_to_ = 0;  // The newest subscriber that has heard of this.
     bool tells_after_ = false;
 };
 
@@ -40,6 +43,7 @@ class AlreadyReported : Immovable {
 
 template <typename Release>
 auto report_around(Range range, Release release) {
+    PINMALLOC_ASSERT(held_locks.empty());  // Rule 2.
     const Report report(range);
     const AlreadyReported already_reported(range);
     return release(range);

@@ -19,9 +19,10 @@ namespace pinmalloc {
 // Which handlers a call is for.
 struct Audience {
     unsigned events = 1;
-    std::uint64_t newest = 0;  // One that was added later is no part of it.
+    std::uint64_t newest = 0;  // Handlers are numbered as they come, from 1.
     int lowest_priority = INT_MIN;
     int highest_priority = INT_MAX;
+    std::uint64_t oldest = 1;
 };
 
 // Its slots use each record's presence from `first` on. `publish` gets the events that any handler
@@ -42,9 +43,10 @@ class HandlerTable {
         ever_used_ = std::max<std::size_t>(ever_used_, index_of(*slot) + 1);
         slot->handler = handler;
         slot->priority = priority;
-        slot->serial = ++newest_;
+        slot->serial = newest_ + 1;
         slot->events = events;
         publish_events();
+        ++newest_;  // Last, so that a caller who reads this number also finds the handler.
         return 0;
     }
 
@@ -120,8 +122,8 @@ class HandlerTable {
         for (Slot& slot : slots()) {
             if ((slot.events & audience.events) == 0) continue;
             const Rank rank = slot.rank();
-            if (turn.rank < rank && rank < next.rank && rank.second <= audience.newest)
-                next = {rank, &slot};
+            const bool invited = audience.oldest <= rank.second && rank.second <= audience.newest;
+            if (invited && turn.rank < rank && rank < next.rank) next = {rank, &slot};
         }
         return (turn = next).slot != nullptr;
     }

@@ -17,6 +17,8 @@ void ReportSet::add(Range range) {
     if (count_ < inline_capacity || make_room()) {
         std::construct_at(place(count_++), range);
     } else {
+        if (!bracket_for_the_rest_)
+            bracket_for_the_rest_.emplace(everywhere, Whom::those_with_after);
         const Report without_bracket(range);
     }
 }

@@ -16,6 +16,7 @@ class ReportSet : Immovable {
   public:
     ReportSet() {}  // NOLINT(modernize-use-equals-default): leaves the storage untouched
     ~ReportSet() {
+        bracket_for_the_rest_.reset();
         while (count_ > 0) std::destroy_at(place(--count_));
         if (overflow_ != nullptr) unmap_overflow();
     }
@@ -43,6 +44,7 @@ class ReportSet : Immovable {
     std::size_t count_ = 0;
     Report* overflow_ = nullptr;
     std::optional<NoCancellation> no_cancellation_;
+    std::optional<Report> bracket_for_the_rest_;  // For those that find no room.
     alignas(Report) std::array<std::byte, inline_capacity * sizeof(Report)> storage_;
 };
 

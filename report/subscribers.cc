@@ -17,6 +17,8 @@ auto same_as(const Subscriber& one) {
     };
 }
 
+Audience audience(Serials serials) { return {.newest = serials.newest, .oldest = serials.oldest}; }
+
 void tell(const Subscriber& subscriber, pinmalloc_handler_t* function, Range range) {
     if (function == nullptr || (range.empty() && !subscriber.classic)) return;
     const Range told = subscriber.classic ? range : range.whole_pages();
@@ -44,17 +46,19 @@ Failure unsubscribe(const Subscriber& subscriber) {
 
 std::uint64_t newest_subscriber() { return table.newest(); }
 
-bool tell_before(Range range, std::uint64_t newest, ThreadRecord& own) {
+bool tell_before(Range range, Serials serials, Whom whom, ThreadRecord& own) {
     bool any_after = false;
-    table.for_each({.newest = newest}, own, [&](const Subscriber& subscriber) {
+    table.for_each(audience(serials), own, [&](const Subscriber& subscriber) {
+        if (whom == Whom::not_classic && subscriber.classic) return;
+        if (whom == Whom::those_with_after && subscriber.after == nullptr) return;
         any_after |= subscriber.after != nullptr;
         tell(subscriber, subscriber.before, range);
     });
     return any_after;
 }
 
-void tell_after(Range range, std::uint64_t newest, ThreadRecord& own) {
-    table.for_each({.newest = newest}, own, [&](const Subscriber& subscriber) {
+void tell_after(Range range, Serials serials, ThreadRecord& own) {
+    table.for_each(audience(serials), own, [&](const Subscriber& subscriber) {
         tell(subscriber, subscriber.after, range);
     });
 }

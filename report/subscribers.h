@@ -26,12 +26,19 @@ Failure unsubscribe(const Subscriber& subscriber);
 
 inline bool anyone_subscribed() { return is_watching(Watcher::handlers); }
 
-// Subscribers are numbered as they come, from 1. The two calls reach those up to `newest`, so
-// nobody hears the end of a release without its beginning.
+// Subscribers are numbered as they come, from 1.
+struct Serials {
+    std::uint64_t oldest;
+    std::uint64_t newest;
+};
 std::uint64_t newest_subscriber();
+
+// Which of them are told.
+enum class Whom { all, not_classic, those_with_after };
+
 // Returns whether any of them has a function for after the release.
-bool tell_before(Range range, std::uint64_t newest, ThreadRecord& own);
-void tell_after(Range range, std::uint64_t newest, ThreadRecord& own);
+bool tell_before(Range range, Serials serials, Whom whom, ThreadRecord& own);
+void tell_after(Range range, Serials serials, ThreadRecord& own);
 
 void unlock_subscribers_in_child();
 

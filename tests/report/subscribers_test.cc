@@ -60,18 +60,18 @@ TEST(every_thread_that_unsubscribes_waits_for_a_call_under_way) {
     inside.lift();
 }
 
-TEST(a_report_under_way_skips_a_handler_that_left_and_the_heir_of_its_slot) {
+TEST(a_report_under_way_skips_a_handler_that_left_and_calls_the_heir_of_its_slot_once) {
     Barrier inside;
     std::atomic<int> calls = 0;
     const Handler first([&] { inside.stop_here(); });
-    Handler leaver([&] { ++calls; });
+    Handler leaver([&] { calls += 100; });
     Task reporter(report);
     inside.await(1);
     leaver.unsubscribe();
     const Handler heir([&] { ++calls; });
     inside.lift();
     reporter.finish();
-    ck_assert_int_eq(calls, 0);
+    ck_assert_int_eq(calls, 1);
 }
 
 TEST(threads_that_unsubscribe_their_own_handler_do_not_wait_for_each_other) {
