@@ -6,15 +6,15 @@
 // The same for one that a program may define itself, in a static link too.
 #define PINMALLOC_REPLACEABLE PINMALLOC_EXPORT __attribute__((weak))
 
-// A second exported name for a C function of the same file. gcc wants its attributes repeated.
+// A second name for a C function of the same file. gcc wants its attributes repeated.
 // NOLINTBEGIN(bugprone-macro-parentheses): `name` is being declared.
 #if __has_attribute(copy)
-#define PINMALLOC_ALIAS(name, target) \
-    PINMALLOC_EXPORT decltype(target) name __attribute__((alias(#target), copy(target)))
+#define PINMALLOC_HIDDEN_ALIAS(name, target) \
+    decltype(target) name __attribute__((alias(#target), copy(target)))
 #else
-#define PINMALLOC_ALIAS(name, target) \
-    PINMALLOC_EXPORT decltype(target) name __attribute__((alias(#target)))
+#define PINMALLOC_HIDDEN_ALIAS(name, target) decltype(target) name __attribute__((alias(#target)))
 #endif
+#define PINMALLOC_ALIAS(name, target) PINMALLOC_EXPORT PINMALLOC_HIDDEN_ALIAS(name, target)
 // NOLINTEND(bugprone-macro-parentheses)
 
 // The other TLS models may call malloc. Use sparingly: dlopen has little room for this one.

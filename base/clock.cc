@@ -6,9 +6,15 @@ namespace pinmalloc {
 
 using namespace std::chrono_literals;
 
+static constinit std::atomic<int (*)(clockid_t, timespec*)> read_clock{clock_gettime};
+
+void read_clock_with(void* clock_gettime) {
+    read_clock = reinterpret_cast<decltype(read_clock)::value_type>(clock_gettime);
+}
+
 Time now(clockid_t clock) {
     timespec time{};
-    clock_gettime(clock, &time);
+    read_clock.load(std::memory_order_relaxed)(clock, &time);
     return time.tv_sec * 1s + Time(time.tv_nsec);
 }
 

@@ -11,6 +11,9 @@ using Time = std::chrono::nanoseconds;
 // std::chrono's clocks would need libstdc++.
 Time now(clockid_t clock = CLOCK_MONOTONIC);
 
+// Has this library call that clock_gettime from now on, past any wrapper.
+void read_clock_with(void* clock_gettime);
+
 // Cheaper, and up to a tick of the kernel behind.
 inline std::chrono::milliseconds coarse_now() {
     return std::chrono::duration_cast<std::chrono::milliseconds>(now(CLOCK_MONOTONIC_COARSE));

@@ -11,6 +11,7 @@
 
 #include "base/assert.h"
 #include "base/attributes.h"
+#include "report/participants.h"
 #include "report/thread_record.h"
 #include "report/watchers.h"
 
@@ -54,7 +55,8 @@ bool try_to_pass(const char* what) {
     ThreadRecord& record = begin_using_record();
     record.section_name.store(what, std::memory_order_relaxed);
     ++record.sections;
-    if (closed == 0 || closed_by_this_thread) return true;
+    // Holding a signal handler back inside one of our locks could stop the quiescing thread too.
+    if (closed == 0 || closed_by_this_thread || this_thread_holds_a_lock()) return true;
     step_out(record);
     return false;
 }

@@ -6,6 +6,7 @@ report_libreport_la_CXXFLAGS = $(LIBRARY_CXXFLAGS)
 report_libreport_la_SOURCES = \
     report/coverage.cc report/coverage.h \
     report/dispatcher.cc report/dispatcher.h \
+    report/fork_turns.h \
     report/gate.cc report/gate.h \
     report/handler_table.h \
     report/last_error.cc report/last_error.h \

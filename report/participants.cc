@@ -1,5 +1,6 @@
 #include "report/participants.h"
 
+#include "base/mutex.h"
 #include "report/watchers.h"
 
 namespace pinmalloc {
@@ -20,6 +21,12 @@ void join(Participant& participant) {
 }
 
 Participant* newest_participant() { return newest; }
+
+bool this_thread_holds_a_lock() {
+    bool found = !held_locks.empty();
+    for_each_participant([&](Participant& each) { found = found || each.holds_lock(); });
+    return found;
+}
 
 bool registration_in_use(Range bytes) {
     bool found = false;

@@ -14,6 +14,8 @@ struct Participant {
     void (*before_fork)() = [] {};
     void (*after_fork_in_parent)() = [] {};
     void (*after_fork_in_child)() = [] {};
+    // In the child, and in place of those three, if a signal handler forked while `holds_lock`.
+    void (*after_fork_inside_lock)() = [] {};
 
     // Called by each quiesce, after it has set `keep_nothing` and while the gate is still open: a
     // thread that is held back may own a lock that deregistering needs.
@@ -37,6 +39,9 @@ template <typename Visit>
 void for_each_participant(Visit visit, Participant* first = newest_participant()) {
     for (Participant* each = first; each != nullptr; each = each->next) visit(*each);
 }
+
+// Of any of our libraries. Only a signal handler, or a wrapper of libc, can find this true.
+bool this_thread_holds_a_lock();
 
 // It stops every cache for a moment, but allocates nothing.
 bool registration_in_use(Range bytes);

@@ -2,6 +2,7 @@
 // other constructor, destructor or fork handler.
 #include <pthread.h>
 
+#include "base/clock.h"
 #include "base/message.h"
 #include "base/setting_problems.h"
 #include "elf/next.h"
@@ -14,8 +15,9 @@
 #include "malloc/core/host.h"
 #include "malloc/layers/bystander.h"
 #include "malloc/layers/checker.h"
+#include "malloc/small/threads.h"
+#include "report/fork_turns.h"
 #include "report/gate.h"
-#include "report/participants.h"
 #include "report/quiesce.h"
 #include "report/subscribers.h"
 #include "report/thread_record.h"
@@ -30,14 +32,24 @@ using memory_manager::is_bundled;
 
 // ---- The first allocation, which may come before any constructor ----
 
+bool is_first_definition(const char* name) {
+    return elf::first_definition(name) == elf::own_object().definition(name);
+}
+
 void start_heap() {
     if constexpr (is_bundled) {
+        // A preloaded tool's wrapper may allocate, and the heap reads the clock under its locks.
+        if (void* in_libc = elf::libc_object().definition("clock_gettime"))
+            read_clock_with(in_libc);
         const bool bystander = heap::is_bystander();
         // Until libc has set up the environment, each allocation tries again.
         if ((!bystander && trusted_environment() == nullptr) || heap::started.exchange(true))
             return;
         if (bystander) return heap::stand_aside();
         const KeepErrno keep_errno;
+        // new and delete must then reach the program's own functions, which their slow paths do.
+        if (!is_first_definition("malloc") || !is_first_definition("free"))
+            heap::close_fast_paths();
         if (settings().check) heap::check::start();
         ptmalloc::start();
     }
@@ -68,29 +80,32 @@ void watch_forks();
 
 // ---- Fork. Our handlers are the innermost, so any other library's may allocate and unmap ----
 
-// One that joins during a fork gets no turn in the parent.
-PINMALLOC_THREAD_LOCAL Participant* prepared = nullptr;
+PINMALLOC_THREAD_LOCAL ForkTurns turns;
 
 void before_fork() {
-    prepared = newest_participant();
-    for_each_participant([](Participant& each) { each.before_fork(); }, prepared);
+    turns.before_fork();
+    if (!turns.takes_own_locks()) return;
     hooks::patch_mutex.lock();
     if constexpr (is_bundled) heap::before_fork();
 }
 
 void after_fork_in_parent() {
-    if constexpr (is_bundled) heap::after_fork_in_parent();
-    hooks::patch_mutex.unlock();
-    for_each_participant([](Participant& each) { each.after_fork_in_parent(); }, prepared);
+    if (turns.takes_own_locks()) {
+        if constexpr (is_bundled) heap::after_fork_in_parent();
+        hooks::patch_mutex.unlock();
+    }
+    turns.after_fork_in_parent();
 }
 
 void after_fork_in_child() {
-    if constexpr (is_bundled) heap::after_fork_in_child();
-    hooks::patch_mutex.reset();
+    if (turns.takes_own_locks()) {
+        if constexpr (is_bundled) heap::after_fork_in_child();
+        hooks::patch_mutex.reset();
+        unlock_subscribers_in_child();
+    }
     free_other_threads_records();
-    unlock_subscribers_in_child();
     forget_others_quiesce();
-    for_each_participant([](Participant& each) { each.after_fork_in_child(); });
+    turns.after_fork_in_child();
     prepare_statistics_in_child();
 }
 

@@ -1,15 +1,31 @@
-// What operator new needs from the C++ run time, which we do not link. A plug-in of a C program may
-// have brought it in long after us, and out of sight of our own references.
+// What operator new needs from a C++ run time, which we do not link. A process may have several,
+// each brought in by a plug-in long after us, and out of sight of our own references.
 #pragma once
 
 #include <new>
+#include <optional>
 
-namespace pinmalloc::heap::cxx_runtime {
+#include "elf/object.h"
+#include "malloc/core/caller.h"
 
-std::new_handler new_handler();
-[[noreturn]] void throw_bad_alloc();
+namespace pinmalloc::heap {
 
-// The run time's own definition of a symbol, or null.
-void* find(const char* symbol);
+class CxxRuntime {
+  public:
+    // The one that the calling code is bound to. It takes a search, so this is for failures alone.
+    explicit CxxRuntime(Caller caller);
 
-}  // namespace pinmalloc::heap::cxx_runtime
+    std::new_handler new_handler() const;
+    [[noreturn]] void throw_bad_alloc() const;
+
+    // Its own definition of a symbol, or null.
+    void* find(const char* symbol) const;
+
+  private:
+    template <typename T>
+    T* find_or(T* linked, const char* symbol) const;
+
+    std::optional<elf::Object> object_;  // None if it exports nothing, as in a static program.
+};
+
+}  // namespace pinmalloc::heap

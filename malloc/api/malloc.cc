@@ -106,4 +106,8 @@ PINMALLOC_ALIAS(__libc_memalign, memalign);
 PINMALLOC_ALIAS(__libc_valloc, valloc);
 PINMALLOC_ALIAS(__libc_pvalloc, pvalloc);
 
+// By these the operators can tell whether a program has replaced the two.
+PINMALLOC_HIDDEN_ALIAS(pinmalloc_own_malloc, malloc);
+PINMALLOC_HIDDEN_ALIAS(pinmalloc_own_free, free);
+
 }  // extern "C"

@@ -1,6 +1,7 @@
 // Every form of operator new and delete. A program may replace only some, and the standard says
 // which form each other one calls. So only the four basic forms touch the heap.
 #include <bit>
+#include <cstdlib>
 #include <new>
 
 #include "malloc/api/cxx_runtime.h"
@@ -21,6 +22,8 @@ using std::nothrow_t;
 
 // Second names, which a program's own forms cannot take.
 extern "C" {
+void* pinmalloc_own_malloc(size_t size) noexcept;
+void pinmalloc_own_free(void* block) noexcept;
 void* pinmalloc_own_new(size_t size);
 void* pinmalloc_own_aligned_new(size_t size, align_val_t alignment);
 void* pinmalloc_own_array_new(size_t size);
@@ -29,16 +32,36 @@ void* pinmalloc_own_aligned_array_new(size_t size, align_val_t alignment);
 
 namespace {
 
+// Comparing is cheaper than an indirect jump to a form that is nearly always our own.
+template <typename Function>
+bool is_replaced(Function* own, std::type_identity_t<Function>* in_use) {
+    asm("" : "+r"(in_use));  // The compiler believes that it knows the answer.
+    return __builtin_expect(in_use != own, false);
+}
+
+// A program may bring its own malloc and free, and count on the operators to call them.
+bool malloc_is_replaced() {
+    return is_replaced(pinmalloc_own_malloc, malloc) || is_replaced(pinmalloc_own_free, free);
+}
+
 void* try_new(Bytes size, Bytes alignment, Caller caller) {
-    if (alignment <= least_alignment) return allocate_slowly(size, caller);
-    return std::has_single_bit(alignment) ? allocate_slowly({size, alignment}, caller) : nullptr;
+    if (!std::has_single_bit(alignment)) return nullptr;
+    if (malloc_is_replaced()) {
+        size = std::max<Bytes>(size, 1);
+        if (alignment <= least_alignment) return malloc(size);
+        return size <= largest_request ? aligned_alloc(alignment, align_up(size, alignment))
+                                       : nullptr;
+    }
+    return alignment <= least_alignment ? allocate_slowly(size, caller)
+                                        : allocate_slowly({size, alignment}, caller);
 }
 
 [[gnu::noinline]] void* new_slowly(Bytes size, Bytes alignment, Caller caller) {
     for (;;) {
         if (void* block = try_new(size, alignment, caller)) return block;
-        const std::new_handler handler = cxx_runtime::new_handler();
-        if (handler == nullptr) cxx_runtime::throw_bad_alloc();
+        const CxxRuntime runtime(caller);
+        const std::new_handler handler = runtime.new_handler();
+        if (handler == nullptr) runtime.throw_bad_alloc();
         handler();
     }
 }
@@ -49,11 +72,12 @@ void* try_new(Bytes size, Bytes alignment, Caller caller) {
     return new_slowly(size, least_alignment, PINMALLOC_CALLER);
 }
 
-// Comparing is cheaper than an indirect jump to a form that is nearly always our own.
-template <typename Function>
-bool is_replaced(Function* own, std::type_identity_t<Function>* in_use) {
-    asm("" : "+r"(in_use));  // The compiler believes that it knows the answer.
-    return __builtin_expect(in_use != own, false);
+[[gnu::noinline]] void delete_slowly(void* block, Caller caller) {
+    malloc_is_replaced() ? free(block) : deallocate_slowly(block, caller);
+}
+
+[[gnu::always_inline]] inline void delete_fast(void* block) {
+    deallocate_fast<delete_slowly>(block);
 }
 
 bool any_new_is_replaced() {
@@ -72,8 +96,9 @@ bool can_catch() {
 
 // Calls a form that throws, for the nothrow form named `symbol`.
 template <typename... Alignment>
-void* catching(std::type_identity_t<void*(size_t, Alignment...)>* throwing, const char* symbol,
-               size_t size, Alignment... alignment) {
+[[gnu::always_inline]] inline void* catching(
+    std::type_identity_t<void*(size_t, Alignment...)>* throwing, const char* symbol, size_t size,
+    Alignment... alignment) {
     if (!can_catch()) {
         // The search for the run time takes the loader's lock, so the heap is tried first.
         const bool replaced = any_new_is_replaced();
@@ -81,7 +106,7 @@ void* catching(std::type_identity_t<void*(size_t, Alignment...)>* throwing, cons
         if (void* block = replaced ? nullptr : try_new(size, aligned_to, PINMALLOC_CALLER))
             return block;
         using Nothrow = void*(size_t, Alignment..., const nothrow_t&);
-        auto* theirs = reinterpret_cast<Nothrow*>(cxx_runtime::find(symbol));
+        auto* theirs = reinterpret_cast<Nothrow*>(CxxRuntime(PINMALLOC_CALLER).find(symbol));
         if (theirs != nullptr) return theirs(size, alignment..., nothrow_t{});
         return replaced ? throwing(size, alignment...) : nullptr;
     }
@@ -110,7 +135,7 @@ void* pinmalloc_own_aligned_array_new(size_t size, align_val_t alignment) {
     return operator new(size, alignment);
 }
 
-extern "C" void pinmalloc_own_delete(void* block) noexcept { deallocate_fast(block); }
+extern "C" void pinmalloc_own_delete(void* block) noexcept { delete_fast(block); }
 
 OPERATOR void* operator new(size_t size) __attribute__((alias("pinmalloc_own_new")));
 OPERATOR void* operator new(size_t size, align_val_t alignment)
@@ -120,7 +145,7 @@ OPERATOR void* operator new[](size_t size, align_val_t alignment)
     __attribute__((alias("pinmalloc_own_aligned_array_new")));
 
 OPERATOR void operator delete(void* block) noexcept __attribute__((alias("pinmalloc_own_delete")));
-OPERATOR void operator delete(void* block, align_val_t) noexcept { deallocate_fast(block); }
+OPERATOR void operator delete(void* block, align_val_t) noexcept { delete_fast(block); }
 
 OPERATOR void* operator new(size_t size, const nothrow_t&) noexcept {
     return catching<>(operator new, "_ZnwmRKSt9nothrow_t", size);
@@ -139,12 +164,12 @@ OPERATOR void* operator new[](size_t size, align_val_t alignment, const nothrow_
 
 OPERATOR void operator delete(void* block, size_t) noexcept {
     is_replaced(pinmalloc_own_delete, operator delete) ? operator delete(block)
-                                                       : deallocate_fast(block);
+                                                       : delete_fast(block);
 }
 OPERATOR void operator delete(void* block, const nothrow_t&) noexcept { operator delete(block); }
 OPERATOR void operator delete[](void* block) noexcept {
     is_replaced(pinmalloc_own_delete, operator delete) ? operator delete(block)
-                                                       : deallocate_fast(block);
+                                                       : delete_fast(block);
 }
 OPERATOR void operator delete[](void* block, size_t) noexcept { operator delete[](block); }
 OPERATOR void operator delete[](void* block, const nothrow_t&) noexcept {

@@ -48,13 +48,14 @@ void deallocate_past_bin(FreeBlock* block, SizeClass size_class, Caller caller);
     return size_class < class_count && suits(block_size(size_class), size);
 }
 
+template <auto slowly = deallocate_slowly>
 [[gnu::always_inline]] inline void deallocate_fast(void* pointer) {
     Bins& bins = *this_threads_bins;
     auto* block = static_cast<FreeBlock*>(pointer);
     // One comparison rules out null, large blocks, other threads' blocks and stray pointers.
     const Tag size_class = page_map.tag(address_of(block)) - bins.first_tag;
     if (size_class >= class_count || bins.top[size_class] == block) [[unlikely]] {
-        return deallocate_slowly(block, PINMALLOC_CALLER);
+        return slowly(block, PINMALLOC_CALLER);
     }
     if (!bins.try_push(size_class, block)) [[unlikely]] {
         deallocate_past_bin(block, size_class, PINMALLOC_CALLER);

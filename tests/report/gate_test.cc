@@ -253,3 +253,15 @@ TEST(nothing_is_inside_while_quiesced_even_under_a_storm_of_signals) {
     }
     stop = true;
 }
+
+TEST(a_signal_handler_inside_one_of_our_locks_is_not_held_back) {
+    report_on_signal();
+    Mutex mutex;
+    quiesce();
+    Task interrupted([&] {
+        const Locked locked(mutex);
+        raise(SIGUSR1);
+    });
+    interrupted.finish();
+    end_quiesce();
+}

@@ -3,27 +3,25 @@
 
 #include <pthread.h>
 
+#include "report/fork_turns.h"
 #include "report/gate.h"
-#include "report/participants.h"
 #include "report/quiesce.h"
 #include "report/subscribers.h"
 #include "report/thread_record.h"
 
 namespace pinmalloc::plain_host {
 
-inline void before_fork() {
-    for_each_participant([](Participant& each) { each.before_fork(); });
-}
+inline thread_local ForkTurns turns;
 
-inline void in_parent() {
-    for_each_participant([](Participant& each) { each.after_fork_in_parent(); });
-}
+inline void before_fork() { turns.before_fork(); }
+
+inline void in_parent() { turns.after_fork_in_parent(); }
 
 inline void in_child() {
     free_other_threads_records();
     unlock_subscribers_in_child();
     forget_others_quiesce();
-    for_each_participant([](Participant& each) { each.after_fork_in_child(); });
+    turns.after_fork_in_child();
 }
 
 inline const bool started = [] {

@@ -15,3 +15,15 @@ EXTRA_DIST += \
 
 TESTS += tests/runtime/statistics_test.sh
 EXTRA_DIST += tests/runtime/statistics_test.sh
+
+if MANAGER_BUNDLED
+check_PROGRAMS += tests/runtime/fork_test
+TESTS += tests/runtime/fork_test tests/runtime/neighbours_test.sh
+endif
+tests_runtime_fork_test_SOURCES = tests/runtime/fork_test.cc
+tests_runtime_fork_test_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_runtime_fork_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_runtime_fork_test_LDADD = libpinmalloc.la $(TEST_LIBS)
+EXTRA_DIST += \
+    tests/runtime/neighbours_test.sh tests/runtime/busy.c tests/runtime/failing_new.cc \
+    tests/runtime/failing_new_host.c tests/runtime/own_malloc.cc tests/runtime/tracer.c
