@@ -7,6 +7,7 @@ base_libbase_la_SOURCES = \
     base/attributes.h \
     base/clock.cc base/clock.h \
     base/failure.h \
+    base/fence.h \
     base/guards.h \
     base/kernel.h \
     base/lifeline.h \
@@ -22,6 +23,7 @@ base_libbase_la_SOURCES = \
     base/setting_problems.cc base/setting_problems.h \
     base/setting_values.cc base/setting_values.h \
     base/settings.cc base/settings.h \
+    base/spares.h \
     base/tally.h \
     base/text.cc base/text.h \
     base/units.h

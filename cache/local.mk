@@ -8,12 +8,12 @@ cache_libcore_la_SOURCES = \
     cache/core/drop.cc cache/core/drop.h \
     cache/core/entry.h \
     cache/core/errors.cc cache/core/errors.h \
-    cache/core/lanes.cc cache/core/lanes.h \
-    cache/core/ledger.cc cache/core/ledger.h \
-    cache/core/limits.cc cache/core/limits.h \
+    cache/core/hit.cc cache/core/hit.h \
     cache/core/miss.cc cache/core/miss.h \
+    cache/core/posted_releases.h \
     cache/core/process.cc cache/core/process.h \
-    cache/core/releases.h \
+    cache/core/reader_slots.cc cache/core/reader_slots.h \
+    cache/core/registry.cc cache/core/registry.h \
     cache/core/tree.h
 
 if HAVE_URING

@@ -2,53 +2,45 @@
 #include <pinmalloc/cache.h>
 
 #include "base/attributes.h"
-#include "cache/core/cache.h"
 #include "cache/core/drop.h"
 #include "cache/core/errors.h"
-#include "cache/core/ledger.h"
+#include "cache/core/hit.h"
 #include "cache/core/miss.h"
+#include "cache/core/process.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::cache;
 
 namespace {
 
-[[gnu::cold, gnu::noinline]] int refuse_acquire(const Cache* cache, const void* address,
-                                                Bytes length, pinmalloc_registration* result) {
+Request request_for(const Cache& cache, const void* address, Bytes length, unsigned access) {
+    const Range bytes{address_of(address), address_of(address) + length};
+    const Bytes mask = cache.page_mask;
+    return {bytes, {bytes.begin & ~mask, (bytes.end + mask) & ~mask}, access};
+}
+
+[[gnu::noinline]] int acquire_without_hint(Cache* cache, const void* address, Bytes length,
+                                           unsigned access, pinmalloc_registration* result) {
     if (result != nullptr) *result = {};
     if (cache == nullptr || result == nullptr) {
         return to_status(explain(EINVAL, "the %s is NULL", cache ? "registration" : "cache"));
     }
-    return to_status(explain(EINVAL, "cannot register %zu bytes at %p: %s", length, address,
-                             length == 0 ? "the length is zero" : "the range wraps around"));
+    const Request request = request_for(*cache, address, length, access);
+    if (request.bytes.empty() || request.pages.empty()) {
+        return to_status(explain(EINVAL, "cannot register %zu bytes at %p: %s", length, address,
+                                 length == 0 ? "the length is zero" : "the range wraps around"));
+    }
+    return search_and_hit(*cache, request, *result) ? 0 : acquire_slowly(*cache, request, *result);
 }
 
-[[gnu::cold, gnu::noinline]] int refuse_put(const pinmalloc_registration* registration) {
+[[gnu::noinline]] int put_with_barrier(const pinmalloc_registration* registration) {
     if (registration == nullptr || registration->private_lease == nullptr) {
         return to_status(explain(EINVAL, "this registration was never acquired"));
     }
+    if (put(*static_cast<Hold*>(registration->private_lease), registration->private_serial))
+        return 0;
     return to_status(explain(EINVAL, "the registration of %zu bytes at %p was put back twice",
                              registration->length, registration->address));
-}
-
-// For an entry that must now be dropped, or rejoin the queue for eviction.
-bool take_back_slowly(Lease& lease, std::size_t serial) {
-    const SlowPath slow_path;
-    Selection own;
-    {
-        Ledger ledger;
-        ledger.stop_lanes();
-        if (lease.serial != serial) return false;
-        own = {lease.entry->cache, lease.entry->range()};
-        ledger.take_back(lease);
-    }
-    drop_doomed_and_wait(own);
-    drop_doomed({});
-    return true;
-}
-
-[[gnu::noinline]] int put_slowly(Lease& lease, const pinmalloc_registration* registration) {
-    return take_back_slowly(lease, registration->private_serial) ? 0 : refuse_put(registration);
 }
 
 }  // namespace
@@ -56,48 +48,26 @@ bool take_back_slowly(Lease& lease, std::size_t serial) {
 PINMALLOC_EXPORT int pinmalloc_cache_acquire(pinmalloc_cache* cache, const void* address,
                                              size_t length, unsigned access,
                                              pinmalloc_registration* registration) {
-    if (cache == nullptr || registration == nullptr) [[unlikely]] {
-        return refuse_acquire(cache, address, length, registration);
-    }
-    const Bytes page = Bytes{1} << cache->page_shift;
-    const Range bytes{address_of(address), address_of(address) + length};
-    const Request request{
-        bytes, {align_down(bytes.begin, page), align_up(bytes.end, page)}, access};
-    if (bytes.empty() || request.pages.empty()) [[unlikely]] {
-        return refuse_acquire(cache, address, length, registration);
-    }
-    if (Lane* lane = this_thread.lane) [[likely]] {
-        const InLane in_lane(*lane);
-        Entry* entry = cache->find(request);
-        if (entry != nullptr && !lane->spare.empty() && !books.need_attention()) [[likely]] {
-            describe(lane->lend(*entry, bytes), *registration);
-            ++cache->contents.hits[lane->index()].value;
-            add_to_tally(&Tally::cache_hits);
+    ReaderSlot* slot = this_thread.slot;
+    if (cache != nullptr && registration != nullptr && slot != nullptr &&
+        slot->spare_holds.top() != nullptr && notices.pending == 0) [[likely]] {
+        const Request request = request_for(*cache, address, length, access);
+        Entry* entry = cache->hint_for(request);
+        if (entry != nullptr && !request.bytes.empty() && !request.pages.empty() &&
+            try_hit(*slot, *cache, *entry, request, *registration)) [[likely]] {
             return 0;
         }
     }
-    return acquire_slowly(*cache, request, *registration);
+    return acquire_without_hint(cache, address, length, access, registration);
 }
 
 PINMALLOC_EXPORT int pinmalloc_cache_put(const pinmalloc_registration* registration) {
-    if (registration == nullptr || registration->private_lease == nullptr) [[unlikely]] {
-        return refuse_put(registration);
+    if (registration != nullptr && registration->private_lease != nullptr &&
+        try_put(*static_cast<Hold*>(registration->private_lease), registration->private_serial))
+        [[likely]] {
+        return 0;
     }
-    Lease& lease = *static_cast<Lease*>(registration->private_lease);
-    if (lease.born_in != generation) [[unlikely]] {
-        return 0;  // It is the parent's.
-    }
-    {
-        Lane& lane = *lease.lane;
-        const InLane in_lane(lane);
-        if (lease.serial == registration->private_serial &&
-            (!lease.counted || lease.entry->queued) && !books.need_attention()) [[likely]] {
-            lane.note_use(*lease.entry);
-            lane.take_back(lease);
-            return 0;
-        }
-    }
-    return put_slowly(lease, registration);
+    return put_with_barrier(registration);
 }
 
 PINMALLOC_EXPORT pinmalloc_cache* pinmalloc_cache_create(const pinmalloc_backend* backend,
@@ -121,13 +91,13 @@ PINMALLOC_EXPORT void pinmalloc_cache_flush(pinmalloc_cache* cache) { flush(cach
 PINMALLOC_EXPORT size_t pinmalloc_cache_counter(pinmalloc_cache* cache,
                                                 pinmalloc_cache_counter_id id) {
     if (cache == nullptr) return 0;
-    Ledger ledger(*cache);
+    const RegistryLock lock(*cache);
     const Contents& contents = cache->contents;
     switch (id) {
-        case PINMALLOC_CACHE_CACHING: return cache->sees_releases ? 1 : 0;
+        case PINMALLOC_CACHE_CACHING: return sees_releases() ? 1 : 0;
         case PINMALLOC_CACHE_REGISTRATIONS: return contents.load.count;
         case PINMALLOC_CACHE_PINNED_BYTES: return contents.load.bytes;
-        case PINMALLOC_CACHE_HITS: ledger.stop_lanes(); return contents.total_hits();
+        case PINMALLOC_CACHE_HITS: return contents.hits + hits_in_slots(cache->number);
         case PINMALLOC_CACHE_MISSES: return contents.misses;
         case PINMALLOC_CACHE_EVICTIONS: return contents.evictions;
         case PINMALLOC_CACHE_INVALIDATIONS: return contents.invalidations;

@@ -1,99 +1,91 @@
 #include "cache/core/cache.h"
 
-#include <sys/mman.h>
-
 #include <bit>
-#include <memory>
+#include <span>
 
-#include "base/pool.h"
+#include "base/lockable.h"
 #include "cache/core/drop.h"
 #include "cache/core/errors.h"
-#include "cache/core/ledger.h"
-#include "cache/core/limits.h"
 #include "cache/core/process.h"
 
 namespace pinmalloc::cache {
 namespace {
 
-using Hint = std::atomic<Entry*>;
-
-// Registrations are spread over more address space than they cover.
-std::size_t hint_count(Bytes max_bytes) {
-    constexpr std::size_t spread = 16;
-    const std::size_t pages = max_bytes / page_size();
-    return std::bit_ceil(std::clamp<std::size_t>(pages * spread, 1 << 12, 1 << 20));
-}
-
-// The hints follow the cache, in one mapping.
-Bytes mapping_size(std::size_t hints) { return sizeof(Cache) + hints * sizeof(Hint); }
+constinit std::span<Published<Entry*>> hints;
+constinit unsigned caches_made = 0;
 
 std::size_t or_unlimited(std::size_t limit) { return limit != 0 ? limit : SIZE_MAX; }
 
-// 0 if no lease is left. Sets the reason otherwise.
-int explain_leases(const Cache& cache) {
-    std::size_t count = 0;
-    Range example;
-    for (const Lane& lane : lanes.in_use()) {
-        lane.counted.find_overlapping(everywhere, [&](const Lease& lease) {
-            if (lease.entry->cache == &cache && count++ == 0) example = lease.by_address.key;
-            return false;
-        });
-    }
-    if (count == 0) return 0;
-    return explain(EBUSY, "%zu registrations have not been put back; one is for %zu bytes at %p",
-                   count, example.size(), example.pointer());
+// Queues and rings are pinned too, and nothing is evicted for them.
+Load shared_budget() {
+    const Bytes lockable = lockable_bytes();
+    return {std::min(lockable - lockable / 4, libpinmalloc.settings().cache_max_bytes),
+            libpinmalloc.settings().cache_max_count};
 }
 
-int take_off_the_books(Cache& cache) {
-    const SlowPath slow_path;
-    flush(&cache);
-    Ledger ledger(cache);
-    if (cache.contents.load.count == 0) {
-        books.caches.remove(&cache);
-        return 0;
+// Registrations are spread over more address space than they cover.
+bool make_hints(Bytes budget) {
+    constexpr std::size_t spread = 16;
+    const std::size_t count =
+        std::bit_ceil(std::clamp<std::size_t>(budget / page_size() * spread, 1 << 15, 1 << 20));
+    void* table = map_sparse(count * sizeof hints[0]);
+    if (table != nullptr) hints = {static_cast<Published<Entry*>*>(table), count};
+    return table != nullptr;
+}
+
+Cache* add(const Device& device, pinmalloc_cache_limits limits) {
+    const Load budget = shared_budget();
+    const RegistryLock lock;
+    Cache* cache =
+        !hints.empty() || make_hints(budget.bytes) ? registry.spare_caches.take() : nullptr;
+    if (cache == nullptr) return nullptr;
+    if (cache->number == 0) cache->number = ++caches_made;
+    cache->hints = hints.data();
+    cache->hint_mask = hints.size() - 1;
+    cache->page_mask = page_size() - 1;
+    cache->page_shift = std::countr_zero(page_size());
+    cache->device = device;
+    cache->device.backend.max_length = or_unlimited(device.backend.max_length);
+    cache->limit = {or_unlimited(limits.max_bytes),
+                    std::min(or_unlimited(limits.max_count), device.max_count)};
+    cache->shares_budget = limits.max_bytes == 0;
+    cache->created_in = generation;
+    Registry::begin_empty(*cache);
+    Registry::budget = budget;
+    return cache;
+}
+
+// 0 if the cache holds nothing. Sets the reason otherwise.
+int explain_what_is_left(Cache& cache) {
+    const RegistryLock lock(cache);
+    const std::size_t count = cache.contents.load.count;
+    if (count == 0) return 0;
+    const Range held = find_held_bytes(all_addresses, &cache);
+    if (held.empty()) {
+        return explain(EBUSY, "%s has not let go of %zu registrations", cache.device.name, count);
     }
-    ledger.stop_lanes();
-    if (const int error = explain_leases(cache)) return error;
-    return explain(EBUSY, "%s has not let go of %zu registrations", cache.device.name,
-                   cache.contents.load.count);
+    return explain(EBUSY, "%zu registrations have not been put back; one is for %zu bytes at %p",
+                   count, held.size(), held.pointer());
 }
 
 }  // namespace
 
 Cache* create(const Device& device, const pinmalloc_cache_limits* limits) {
     const NoCancellation no_cancellation;
-    const pinmalloc_cache_limits asked = limits != nullptr ? *limits : pinmalloc_cache_limits{};
-    const Sight sight = join_process();
-    const Load budget = shared_budget();
-    const std::size_t hints = hint_count(asked.max_bytes != 0 ? asked.max_bytes : budget.bytes);
-    void* memory = restock() ? map_sparse(mapping_size(hints)) : nullptr;
-    if (memory == nullptr) return no_cache(explain_no_memory());
-
-    Cache* cache = std::construct_at(static_cast<Cache*>(memory));
-    cache->hints = {reinterpret_cast<Hint*>(cache + 1), hints};
-    cache->page_shift = std::countr_zero(page_size());
-    cache->device = device;
-    cache->device.backend.max_length = or_unlimited(device.backend.max_length);
-    cache->limit = {or_unlimited(asked.max_bytes),
-                    std::min(or_unlimited(asked.max_count), device.max_count)};
-    cache->shares_budget = asked.max_bytes == 0;
-    cache->sees_releases = sight.sees_releases;
-    cache->drops_in_reports =
-        sight.reports_are_unlocked || (device.backend.flags & PINMALLOC_BACKEND_SIGNAL_SAFE) != 0;
-
-    Ledger ledger;
-    books.budget = budget;
-    ledger.add(*cache);
-    return cache;
+    join_process();
+    Cache* cache = add(device, limits != nullptr ? *limits : pinmalloc_cache_limits{});
+    return cache != nullptr ? cache : no_cache(explain_no_memory());
 }
 
 int destroy(Cache& cache) {
-    if (const int error = take_off_the_books(cache)) return to_status(error);
+    flush(&cache);
+    if (const int error = explain_what_is_left(cache)) return to_status(error);
     const Device& device = cache.device;
     if (device.close != nullptr && cache.created_in == generation) {
         device.close(device.backend.context);
     }
-    munmap(&cache, mapping_size(cache.hints.size()));
+    const RegistryLock lock;
+    registry.spare_caches.give_back(&cache);
     return 0;
 }
 

@@ -1,76 +1,86 @@
 #include "cache/core/drop.h"
 
-#include "cache/core/ledger.h"
+#include "cache/core/process.h"
 
 namespace pinmalloc::cache {
 namespace {
 
 // A back end may use another cache, and must then not be entered again.
-bool includes(const Selection& selection, const Cache& cache) {
-    if (selection.cache != nullptr) return selection.cache == &cache;
-    return !selection.in_backend && (!selection.in_report || cache.drops_in_reports);
+Entry* next_doomed(const Selection& selection) {
+    if (selection.cache != nullptr) return selection.cache->contents.doomed.front();
+    if (selection.in_backend) return registry.note_backlog(), nullptr;
+    if (Entry* entry = registry.in(State::doomed).first_overlapping(selection.range)) return entry;
+    Entry* entry = registry.in(State::deferred).first_overlapping(selection.range);
+    if (entry == nullptr || !selection.in_report) return entry;
+    return registry.note_backlog(), nullptr;
 }
 
 Entry* claim_doomed(const Selection& selection) {
-    const Ledger ledger;
-    for (Cache* cache : books.caches) {
-        if (!includes(selection, *cache)) continue;
-        for (Entry* entry : cache->contents.doomed) {
-            if (!entry->range().overlaps(selection.range)) continue;
-            Ledger::begin_dropping(*entry);
-            return entry;
-        }
-    }
-    return nullptr;
+    if (!registry.may_overlap(selection.range, {State::doomed, State::deferred})) return nullptr;
+    const RegistryLock lock;
+    if (selection.cache != nullptr && selection.cache->born_in != generation) return nullptr;
+    Entry* entry = next_doomed(selection);
+    if (entry != nullptr) registry.begin_dropping(*entry);
+    return entry;
 }
 
 bool deregister(const Entry& entry) {
-    const pinmalloc_backend& backend = entry.cache->device.backend;
+    const Cache& cache = *entry.cache;
+    const pinmalloc_backend& backend = cache.device.backend;
     return backend.deregister_range(backend.context, entry.range().pointer(), entry.range().size(),
                                     entry.key) == 0;
 }
 
-// The number of the newest selected drop that is under way, up to `limit`; 0 if there is none.
-std::uint64_t newest_drop(const Selection& selection, std::uint64_t limit) {
-    const Ledger ledger;
-    std::uint64_t newest = 0;
-    for (const Entry* entry : books.dropping) {
-        if (entry->drop_number <= limit && includes(selection, *entry->cache) &&
-            entry->range().overlaps(selection.range)) {
-            newest = entry->drop_number;
-        }
-    }
-    return newest;
+// Whether a selected drop is under way that began no later than `newest`, which the first call
+// sets.
+bool is_dropping(const Selection& selection, std::uint64_t& newest) {
+    if (!registry.may_overlap(selection.range, {State::dropping})) return false;
+    const RegistryLock lock;
+    newest = std::min(newest, registry.drops_begun);
+    return registry.in(State::dropping).first_overlapping(selection.range, [&](const Entry& entry) {
+        return entry.drop_number <= newest &&
+               (selection.cache == nullptr || entry.cache == selection.cache) &&
+               (!selection.in_report || drops_in_reports(*entry.cache));
+    }) != nullptr;
 }
 
-void withdraw_all(const Cache* cache_or_all) {
-    Ledger ledger;
-    for (Cache* cache : books.caches) {
-        if (cache_or_all != nullptr && cache != cache_or_all) continue;
-        ledger.retire_all(*cache);
-        Ledger::doom_refused(*cache);
+void withdraw_all(Cache* cache_or_all) {
+    const RegistryLock lock;
+    if (cache_or_all == nullptr || cache_or_all->born_in == generation) {
+        registry.retire_all(cache_or_all);
     }
 }
 
 }  // namespace
 
-void drop_doomed(Selection selection) {
+bool drop_doomed(Selection selection) {
     // Around the claim too, or a signal handler's release could wait for this very thread.
     const InBackend in_backend;
-    while (Entry* entry = books.need_attention() ? claim_doomed(selection) : nullptr) {
+    bool any = false;
+    while (Entry* entry = claim_doomed(selection)) {
         const bool deregistered = deregister(*entry);
-        const Ledger ledger;
-        Ledger::finish_dropping(*entry, deregistered);
+        const RegistryLock lock;
+        registry.finish_dropping(*entry, deregistered);
+        any |= deregistered;
     }
+    return any;
 }
 
 void drop_doomed_and_wait(Selection selection) {
     drop_doomed(selection);
     // Inside a back end, the drop to wait for might be this thread's own.
     if (selection.in_backend) return;
-    const std::uint64_t awaited = newest_drop(selection, UINT64_MAX);
-    if (awaited == 0) return;
-    for (unsigned round = 0; newest_drop(selection, awaited) != 0; ++round) back_off(round);
+    std::uint64_t newest = UINT64_MAX;
+    poll_until([&] { return !is_dropping(selection, newest); });
+}
+
+void drop_backlog() {
+    if (notices.pending == 0) return;
+    {
+        const RegistryLock lock;
+        registry.note_backlog();
+    }
+    drop_doomed({});
 }
 
 void flush(Cache* cache_or_all) {

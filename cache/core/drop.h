@@ -1,10 +1,8 @@
-// Deregistering the entries that the ledger has doomed.
+// Deregistering the entries that the registry has doomed.
 #pragma once
 
 #include "base/guards.h"
-#include "cache/core/lanes.h"
-#include "cache/core/releases.h"
-#include "runtime/private_table.h"
+#include "cache/core/registry.h"
 
 namespace pinmalloc::cache {
 
@@ -18,21 +16,26 @@ struct SlowPath {
 // A back end may hold its own locks here, so the releases that it causes drop nothing.
 class InBackend : Immovable {
   public:
-    InBackend() { ++this_thread.backend_calls; }
+    InBackend() {
+        PINMALLOC_ASSERT(held_locks.empty());
+        ++this_thread.backend_calls;
+    }
     ~InBackend() { --this_thread.backend_calls; }
 };
 
 struct Selection {
-    const Cache* cache = nullptr;  // Null for all.
-    Range range = everywhere;
+    Cache* cache = nullptr;  // Null for all.
+    Range range = all_addresses;
     bool in_report = false;
     bool in_backend = this_thread.backend_calls != 0;
 };
 
-// Both need a SlowPath or a report around them.
-void drop_doomed(Selection selection);
+// These need a SlowPath or a report around them. The first says whether a device let any go.
+bool drop_doomed(Selection selection);
 // Also waits for those that other threads have begun to drop.
 void drop_doomed_and_wait(Selection selection);
+// Drops what reports have had to leave, and applies the posted releases.
+void drop_backlog();
 
 void flush(Cache* cache_or_all);
 // Leaves other threads' drops to the gate, which waits for them within a time limit.

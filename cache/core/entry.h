@@ -3,11 +3,7 @@
 
 #include <pinmalloc/cache.h>
 
-#include <atomic>
-#include <cstdint>
-
 #include "base/list.h"
-#include "base/units.h"
 #include "cache/core/tree.h"
 
 namespace pinmalloc::cache {
@@ -18,7 +14,10 @@ using Cache = ::pinmalloc_cache;
 using Tick = Address;
 
 // Counts the forks above this process. What bears an older number belongs to an ancestor.
-inline constinit unsigned generation = 0;
+inline constinit std::uint16_t generation = 0;
+
+// A device may have addresses beyond those that a report can name.
+inline constexpr Range all_addresses{0, UINTPTR_MAX};
 
 struct Request {
     // IBV_ACCESS_FLUSH_GLOBAL and IBV_ACCESS_FLUSH_PERSISTENT, which older headers lack.
@@ -33,6 +32,7 @@ struct Request {
 
     bool is_remote() const { return (access & remote_rights) != 0; }
     bool is_private() const { return (access & PINMALLOC_ACCESS_PRIVATE) != 0; }
+    unsigned rights() const { return access & ~unsigned{PINMALLOC_ACCESS_PRIVATE}; }
 
     // A remote key reaches all of its registration, so that must be just what was asked for.
     bool is_served_by(Range registered, unsigned rights) const {
@@ -42,32 +42,47 @@ struct Request {
     }
 };
 
-// An entry is registering, then cached, then retired, then doomed, then dropping. It may skip the
-// second and third. One that is retired is still in use, but is never handed out again.
+// In the order of an entry's life. It skips those that do not apply.
+enum class State : std::uint8_t {
+    spare,
+    registering,
+    disturbed,  // A release has touched it while it is registering.
+    cached,
+    retired,   // Still held, but never handed out again.
+    doomed,    // Idle, and waiting to be deregistered.
+    deferred,  // The same, for a back end that no report may call.
+    dropping,
+    refused,  // The device would not let it go.
+};
+
+// Entries are reused but never unmapped, so a stale pointer to one is safe to examine.
 struct alignas(64) Entry {
-    static constexpr std::uint8_t several_lanes = UINT8_MAX;
-
-    // A hit touches only the members down to the key of `by_address`, which fill one cache line.
-    const Cache* cached_in = nullptr;  // Null unless it may be handed out.
-    unsigned born_in = 0;              // A generation.
-    unsigned access = 0;
+    // A hit reads only the members down to the key of `by_request`.
+    std::atomic<std::uint64_t> readers{0};  // Their signatures; 0 unless it is cached.
+    Published<Cache*> cache;
     pinmalloc_key key{};
-    std::atomic<Tick> last_used{0};
-    std::atomic<unsigned> holders{0};  // Its counted leases.
-    std::atomic<std::uint8_t> last_lane{0};
-    bool queued = false;     // It is cached, and in line for eviction.
-    bool disturbed = false;  // A release touched it while it was registering.
-    TreeNode<Entry> by_address;
+    Published<Tick> last_used;
+    Published<unsigned> version;       // Advances each time that it is cached.
+    Published<std::uint16_t> born_in;  // A generation.
+    std::atomic<bool> awaited{false};  // Each put must tell the registry.
+    TreeNode<Entry> by_request;        // Grouped by access.
 
-    TreeNode<Entry> by_age;
-    Links<Entry> links;
-    Cache* cache = nullptr;
+    alignas(64) std::atomic<std::size_t> shared_holds{0};  // Those that no reader slot counts.
+    std::uint64_t last_readers = 0;                        // What `readers` was when it retired.
+    bool fenced = false;                                   // Every thread has seen `awaited`.
+    bool queued = false;  // It is cached, and in line for eviction.
+    State state = State::spare;
     std::uint64_t drop_number = 0;
+    Links<Entry> links;
+    TreeNode<Entry> by_address;
+    TreeNode<Entry> by_age;
+    TreeNode<Entry> by_age_in_cache;
 
-    Range range() const { return by_address.key; }
+    Range range() const { return by_request.key(); }
+    unsigned access() const { return by_request.group; }
     Bytes pinned_bytes() const { return range().whole_pages().size(); }
-    Request as_request() const { return {range(), range(), access}; }
-    bool serves(const Request& request) const { return request.is_served_by(range(), access); }
+    bool serves(const Request& request) const { return request.is_served_by(range(), access()); }
+    bool is_inherited() const { return born_in != generation; }
 };
 
 }  // namespace pinmalloc::cache

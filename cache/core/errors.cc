@@ -1,26 +1,39 @@
 #include "cache/core/errors.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
-#include "cache/core/ledger.h"
-#include "cache/core/limits.h"
+#include "base/lockable.h"
+#include "base/raw_syscall.h"
+#include "cache/core/registry.h"
 
 namespace pinmalloc::cache {
 namespace {
 
+// By the kernel's count; 0 if that cannot be read.
+Bytes pinned_by_process() {
+    std::array<char, 4096> text{};
+    const long file = kernel(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return 0;
+    kernel(SYS_read, file, text.data(), text.size() - 1);
+    kernel(SYS_close, file);
+    constexpr const char* label = "\nVmPin:";
+    const char* line = strstr(text.data(), label);
+    return line != nullptr ? strtoul(line + strlen(label), nullptr, 10) * 1_KiB : 0;
+}
+
 Bytes pinned_by_all_caches() {
-    const Ledger ledger;
-    Bytes total = 0;
-    for (const Cache* cache : books.caches) total += cache->contents.load.bytes;
-    return total;
+    const RegistryLock lock;
+    return registry.total_load.bytes;
 }
 
 bool has_refused_entries(const Cache& cache) {
-    const Ledger ledger;
+    const RegistryLock lock;
     return !cache.contents.refused.empty();
 }
 
@@ -101,7 +114,7 @@ int explain_refusal(const Cache& cache, const Request& request, int code) {
                        lockable / 1_KiB);
     }
     return explain(code, "%s refused %zu bytes at %p with access %#x: %s", cache.device.name, size,
-                   address, request.access & ~unsigned{PINMALLOC_ACCESS_PRIVATE}, strerror(code));
+                   address, request.rights(), strerror(code));
 }
 
 }  // namespace pinmalloc::cache

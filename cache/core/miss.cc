@@ -5,10 +5,13 @@
 
 #include "cache/core/drop.h"
 #include "cache/core/errors.h"
-#include "cache/core/ledger.h"
+#include "cache/core/hit.h"
+#include "cache/core/process.h"
 
 namespace pinmalloc::cache {
 namespace {
+
+using namespace std::chrono_literals;
 
 // Each miss earns the right to register this many times its own size again, in growth. That lets
 // overlapping requests converge on one registration, yet keeps a sliding window linear in cost.
@@ -22,40 +25,51 @@ constexpr unsigned most_refusals = 30;
 
 class Miss : Immovable {
   public:
-    Miss(Cache& cache, const Request& request, pinmalloc_registration& result)
-        : cache_(cache), request_(request), result_(result) {}
+    Miss(ReaderSlot& slot, Cache& cache, const Request& request, pinmalloc_registration& result)
+        : slot_(slot), cache_(cache), request_(request), result_(result) {}
 
+    // Only a miss that has failed still has the hold that it set aside.
     ~Miss() {
-        if (lease_ == nullptr) return;
-        const InLane in_lane(lane_);
-        lane_.spare.push_front(lease_);
+        if (hold_ != nullptr) slot_.spare_holds.push(hold_);
     }
 
     // 0, or an errno value with the reason set.
     int run() {
-        {
-            const Ledger ledger(cache_);
-            Ledger::doom_refused(cache_);
+        drop_backlog();
+        // A device that has refused once is likely to refuse the rest.
+        while (retry_refused()) {
         }
-        drop_doomed({.cache = nested_ ? &cache_ : nullptr});
         for (;;) {
             if (const std::optional<int> outcome = attempt()) return *outcome;
         }
     }
 
   private:
-    enum class Step { done, restock, full, make_room, trim_budget, register_entry };
+    enum class Step { done, no_memory, full, make_room, trim_budget, register_entry };
     static constexpr std::nullopt_t again = std::nullopt;
+
+    // Returns whether the device let go of the entry that it had refused for longest.
+    bool retry_refused() {
+        if (registry.in(State::refused).empty()) return false;
+        {
+            const RegistryLock lock(cache_);
+            if (cache_.contents.refused.empty()) return false;
+            registry.doom(*cache_.contents.refused.front());
+        }
+        return drop_doomed({.cache = &cache_});
+    }
 
     std::optional<int> attempt() {
         switch (plan()) {
             case Step::done: return 0;
-            case Step::restock:
-                if (restock()) return again;
-                return explain_no_memory();
-            case Step::full: return explain_full_cache(cache_, request_, load_);
+            case Step::no_memory: return explain_no_memory();
+            case Step::full:
+                for (; refused_tried_ < load_.count; ++refused_tried_) {
+                    if (retry_refused()) return again;
+                }
+                return explain_full_cache(cache_, request_, load_);
             case Step::make_room: drop_doomed_and_wait({.cache = &cache_}); return again;
-            case Step::trim_budget: drop_doomed({}); return again;
+            case Step::trim_budget: drop_doomed({.range = evicted_}); return again;
             case Step::register_entry: break;
         }
         const int error = call_backend();
@@ -70,39 +84,34 @@ class Miss : Immovable {
     }
 
     Step plan() {
-        Ledger ledger(cache_);
-        ledger.stop_lanes();
-        if (!reserve_lease()) return Step::restock;
+        const RegistryLock lock(cache_);
+        if (!reserve_hold()) return Step::no_memory;
         if (Entry* entry = cache_.search(request_)) {
-            ++cache_.contents.hits[lane_.index()].value;
-            add_to_tally(&Tally::cache_hits);
+            count_hit(slot_, cache_);
             lend(*entry);
             return Step::done;
         }
-        if (books.spare_entries.empty()) return Step::restock;
+        if (!registry.restock_entries()) return Step::no_memory;
         load_ = cache_.contents.load;
         const Bytes size = request_.pages.size();
         if (!load_.plus(size).within(cache_.limit)) {
-            const auto own = [&](const Cache& each) { return &each == &cache_; };
-            return room_is_coming() || ledger.evict(own) != 0 ? Step::make_room : Step::full;
+            const bool room_is_coming =
+                !cache_.contents.doomed.empty() || (cache_.contents.dropping != 0 && !nested_);
+            return room_is_coming || registry.evict_from(cache_) != nullptr ? Step::make_room
+                                                                            : Step::full;
         }
-        if (!fits_budget(size) && Load{}.plus(size).within(books.budget) && !nested_ &&
-            ledger.evict([](const Cache& each) { return each.shares_budget; }) != 0) {
-            return Step::trim_budget;
+        if (!fits_budget(size) && Load{}.plus(size).within(Registry::budget) && !nested_) {
+            if (const Entry* evicted = registry.evict_from_all(true)) {
+                evicted_ = evicted->range();
+                return Step::trim_budget;
+            }
         }
         begin();
         return Step::register_entry;
     }
 
-    bool room_is_coming() const {
-        for (const Entry* entry : books.dropping) {
-            if (entry->cache == &cache_ && !nested_) return true;
-        }
-        return !cache_.contents.doomed.empty();
-    }
-
     bool fits_budget(Bytes size) const {
-        return !cache_.shares_budget || books.shared_load.plus(size).within(books.budget);
+        return !cache_.shares_budget || registry.shared_load.plus(size).within(Registry::budget);
     }
 
     void begin() {
@@ -111,32 +120,35 @@ class Miss : Immovable {
             add_to_tally(&Tally::cache_misses);
             cache_.contents.growth_credit += growth_allowance * request_.pages.size();
         }
-        drops_before_ = books.drops_finished;
-        keep_ = cache_.sees_releases && !request_.is_private() &&
-                fits_budget(request_.pages.size()) &&
-                !books.open_releases.may_touch(request_.pages);
+        registry.advance_epoch(1ms);
+        drops_before_ = registry.drops_finished;
+        keep_ = sees_releases() && !request_.is_private() && fits_budget(request_.pages.size());
         Range range = request_.is_private() ? request_.bytes : request_.pages;
         if (keep_ && may_grow_ && !request_.is_remote()) range = grow();
         grown_ = range.size() > request_.pages.size();
-        entry_ = &Ledger::begin_registering(cache_, range,
-                                            request_.access & ~unsigned{PINMALLOC_ACCESS_PRIVATE});
+        entry_ = &registry.begin_registering(cache_, range, request_.rights());
+        keep_ = keep_ && !is_being_released(range);
     }
 
-    // Takes in only cached entries with the same rights, whose pages are known to be there.
+    // Takes in only cached entries with the same rights, whose pages are known to be there: the
+    // last to begin before each end of the request.
     Range grow() {
         Range range = request_.pages;
         Bytes& credit = cache_.contents.growth_credit;
-        cache_.contents.cached.find_overlapping(request_.pages, [&](const Entry& neighbour) {
-            const Range hull = range.hull(neighbour.range());
+        for (const Address end : {request_.pages.begin, request_.pages.end}) {
+            const Entry* neighbour = cache_.contents.cached.around(request_.access, {end, 0}).first;
+            if (neighbour == nullptr || neighbour->access() != request_.access ||
+                !neighbour->range().overlaps(request_.pages)) {
+                continue;
+            }
+            const Range hull = range.hull(neighbour->range());
             const Bytes extra = hull.size() - range.size();
-            if (neighbour.access == request_.access && extra <= credit &&
-                hull.size() <= cache_.device.backend.max_length && fits_budget(hull.size()) &&
-                load_.plus(hull.size()).within(cache_.limit)) {
+            if (extra <= credit && hull.size() <= cache_.device.backend.max_length &&
+                fits_budget(hull.size()) && load_.plus(hull.size()).within(cache_.limit)) {
                 credit -= extra;
                 range = hull;
             }
-            return false;
-        });
+        }
         return range;
     }
 
@@ -144,24 +156,21 @@ class Miss : Immovable {
         const InBackend in_backend;
         const pinmalloc_backend& backend = cache_.device.backend;
         return backend.register_range(backend.context, entry_->range().pointer(),
-                                      entry_->range().size(), entry_->access, &entry_->key);
+                                      entry_->range().size(), entry_->access(), &entry_->key);
     }
 
     // Returns whether the caller has its registration.
     bool conclude(int error) {
-        Ledger ledger;
-        if (error != 0) {
-            Ledger::abandon_registering(*entry_);
-            return false;
+        const RegistryLock lock;
+        if (entry_->is_inherited()) return false;  // A signal handler has forked.
+        if (error != 0) return registry.recycle(*entry_), false;
+        const bool disturbed = entry_->state == State::disturbed;
+        if (disturbed && (grown_ || retries_++ < most_retries_after_releases)) {
+            return registry.doom(*entry_), false;
         }
-        Ledger::finish_registering(*entry_);
-        if (entry_->disturbed && (grown_ || retries_++ < most_retries_after_releases)) {
-            Ledger::doom(*entry_);
-            return false;
-        }
-        ledger.stop_lanes();
-        if (keep_ && !entry_->disturbed && !participant.keep_nothing) ledger.keep(*entry_);
         lend(*entry_);
+        keep_ && !disturbed && !participant.keep_nothing ? registry.keep(*entry_, slot_)
+                                                         : registry.retire(*entry_);
         return true;
     }
 
@@ -169,49 +178,52 @@ class Miss : Immovable {
         const bool lacks_room = error == ENOMEM || error == ENOSPC || error == EAGAIN;
         if (lacks_room && refusals_ < most_refusals && is_mapped(request_.pages)) {
             // Caches compete for lockable memory, but ENOSPC speaks of one device's table.
-            evict(error == ENOSPC || nested_ ? &cache_ : nullptr, 1 << refusals_++);
-            if (const Ledger ledger; books.drops_finished != drops_before_) return again;
+            evict(error == ENOSPC || nested_ ? &cache_ : nullptr, Bytes{1} << refusals_++);
+            if (const RegistryLock lock; registry.drops_finished != drops_before_) return again;
         }
         return explain_refusal(cache_, request_, error);
     }
 
     // Evicts `times` the request's size, from one cache or from all.
-    void evict(const Cache* cache, Bytes times) const {
-        const auto among = [&](const Cache& each) { return cache == nullptr || &each == cache; };
+    void evict(Cache* cache, Bytes times) const {
         Bytes evicted = 0;
-        for (Ledger ledger; evicted / times < request_.pages.size();) {
-            const Bytes size = ledger.evict(among);
-            if (size == 0) break;
-            evicted += size;
+        for (const RegistryLock lock; evicted / times < request_.pages.size();) {
+            const Entry* entry =
+                cache != nullptr ? registry.evict_from(*cache) : registry.evict_from_all(false);
+            if (entry == nullptr) break;
+            evicted += entry->pinned_bytes();
         }
         drop_doomed_and_wait({.cache = cache});
     }
 
-    // Set aside, since threads may share the lane, and nothing may fail once the device has agreed.
-    bool reserve_lease() {
-        if (lease_ == nullptr) lease_ = lane_.spare.pop_front();
-        if (lease_ == nullptr) {
-            lease_ = books.spare_leases.pop_front();
-            if (lease_ != nullptr) lease_->lane = &lane_;
-        }
-        return lease_ != nullptr;
+    // Set aside, since the back end may acquire too, and nothing may fail once it has agreed.
+    bool reserve_hold() {
+        if (hold_ != nullptr) return true;
+        if (!restock_holds(slot_)) return false;
+        hold_ = slot_.spare_holds.top();
+        slot_.spare_holds.pop();
+        return true;
     }
 
     void lend(Entry& entry) {
-        lane_.spare.push_front(std::exchange(lease_, nullptr));
-        describe(lane_.lend(entry, request_.bytes), result_);
-        lane_.count_fresh_leases();
+        ++entry.shared_holds;
+        note_use(slot_, entry, slot_.signature);
+        cache_.hint_for(request_) = &entry;
+        slot_.spare_holds.push(std::exchange(hold_, nullptr));
+        slot_.lend(entry, nullptr, request_.bytes, result_);
     }
 
+    ReaderSlot& slot_;
     Cache& cache_;
     const Request request_;
     pinmalloc_registration& result_;
-    Lane& lane_ = own_lane();
     const bool nested_ = this_thread.backend_calls != 0;
-    Lease* lease_ = nullptr;
+    Hold* hold_ = nullptr;
     Entry* entry_ = nullptr;
     Load load_;
+    Range evicted_;
     std::uint64_t drops_before_ = 0;
+    std::size_t refused_tried_ = 0;
     unsigned refusals_ = 0;
     unsigned retries_ = 0;
     bool counted_ = false;
@@ -223,13 +235,13 @@ class Miss : Immovable {
 int refuse_or_run(Cache& cache, const Request& request, pinmalloc_registration& registration) {
     const SlowPath slow_path;
     if (const int error = explain_impossible(cache, request)) return error;
-    return Miss(cache, request, registration).run();
+    ReaderSlot* slot = own_slot();
+    return slot != nullptr ? Miss(*slot, cache, request, registration).run() : explain_no_memory();
 }
 
 }  // namespace
 
 int acquire_slowly(Cache& cache, const Request& request, pinmalloc_registration& registration) {
-    registration = {};
     return to_status(refuse_or_run(cache, request, registration));
 }
 

@@ -3,79 +3,76 @@
 #include <pinmalloc/pinmalloc.h>
 #include <pthread.h>
 
-#include <memory>
-
 #include "base/kernel.h"
 #include "base/message.h"
 #include "cache/core/drop.h"
-#include "cache/core/ledger.h"
 
 namespace pinmalloc::cache {
 namespace {
 
-constinit Sight sight;
+constinit std::atomic<bool> subscribed{false};
+constinit std::atomic<bool> reports_are_unlocked{false};
 constinit bool fork_is_a_release = false;
 
-bool interrupted_the_lock() { return this_thread.locking.load(std::memory_order_relaxed); }
+bool holds_lock() { return !held_locks.empty(); }
 
-void begin_without_lock(Range range) {
-    books.open_releases.begin_unlisted();
-    books.mailbox.post(range);
-}
-
-void end_without_lock(Range range) {
-    books.mailbox.post(range);
-    books.open_releases.end_unlisted();
-}
+// A signal handler may have interrupted the lock's holder, or a fork that has yet to reset it.
+bool may_lock() { return !holds_lock() && !this_thread.forking; }
 
 void before_release(void* address, size_t length, void* /*context*/) {
     const Range range = Range::at(address, length);
-    if (interrupted_the_lock()) return begin_without_lock(range);
+    open_release(range);
+    if (!registry.may_overlap(
+            range, {State::registering, State::cached, State::doomed, State::dropping})) {
+        return;
+    }
+    if (!may_lock()) return registry.post_release(range);
     {
-        Ledger ledger;
-        books.open_releases.begin(range);
-        ledger.invalidate(range);
-        if (books.doomed_count == 0 && books.dropping.empty()) return;
+        const RegistryLock lock;
+        registry.invalidate(range);
     }
     drop_doomed_and_wait({.range = range, .in_report = true});
 }
 
-// Whatever is registering at this moment may have pinned the old pages.
+// Whatever is registering at this moment may have pinned the old pages. It would not be kept, but
+// its caller is better served by another try.
 void after_release(void* address, size_t length, void* /*context*/) {
     const Range range = Range::at(address, length);
-    if (interrupted_the_lock()) return end_without_lock(range);
-    Ledger ledger;
-    ledger.invalidate(range);
-    books.open_releases.end(range);
+    if (may_lock() && registry.may_overlap(range, {State::registering})) {
+        const RegistryLock lock;
+        registry.invalidate(range);
+    }
+    close_release();
 }
 
 bool is_in_use(Range bytes) {
-    if (interrupted_the_lock()) return false;
-    WriterLock lock;
-    lock.stop_lanes();
-    return std::ranges::any_of(lanes.in_use(), [&](const Lane& lane) {
-        return lane.counted.find_overlapping(bytes) != nullptr;
-    });
+    if (!may_lock() || !registry.may_overlap(bytes, {State::cached, State::retired})) return false;
+    const RegistryLock lock;
+    return (registry.in(State::retired).first_overlapping(bytes) != nullptr ||
+            registry.in(State::cached).first_overlapping(bytes, looks_held) != nullptr) &&
+           !find_held_bytes(bytes, nullptr).empty();
 }
 
 // A fork takes no lock of ours: a report may be waiting for it inside the allocator's, which fork
-// takes next. Other fork handlers may free, though, so their reports go to the mailbox.
+// takes next.
 void before_fork() {
-    this_thread.set_locking(true);
-    if (fork_is_a_release) begin_without_lock(everywhere);
+    this_thread.forking = true;
+    if (!fork_is_a_release) return;
+    open_release(all_addresses);
+    registry.post_release(all_addresses);
 }
 
 void in_parent() {
-    if (fork_is_a_release) end_without_lock(everywhere);
-    this_thread.set_locking(false);
+    if (fork_is_a_release) close_release();
+    this_thread.forking = false;
 }
 
+// The lock's next holder forgets the entries.
 void in_child() {
-    const Load budget = books.budget;
     ++generation;
-    reset_lanes();
-    std::construct_at(&books)->budget = budget;
-    this_thread.set_locking(false);
+    RegistryLock::reset_in_child();
+    forget_slots_in_child();
+    this_thread.forking = false;
 }
 
 // Null if releases can be seen.
@@ -95,12 +92,14 @@ const char* subscribe() {
 void join() {
     if (libpinmalloc.settings().stats_wanted()) tally = libpinmalloc.tally;
     fork_is_a_release = fork_takes_pinned_pages();
+    prepare_slots();
     libpinmalloc.join(participant);
     if (const char* reason = subscribe()) {
         warn("registrations are not cached, since releases cannot be seen: %s", reason);
         return;
     }
-    sight = {true, (pinmalloc_coverage() & PINMALLOC_RULE_UNLOCKED) != 0};
+    reports_are_unlocked = (pinmalloc_coverage() & PINMALLOC_RULE_UNLOCKED) != 0;
+    subscribed = true;
 }
 
 }  // namespace
@@ -109,15 +108,22 @@ constinit Participant participant{
     .before_fork = before_fork,
     .after_fork_in_parent = in_parent,
     .after_fork_in_child = in_child,
+    .after_fork_inside_lock = in_child,
     .drop_idle = flush_for_quiesce,
-    .holds_lock = interrupted_the_lock,
+    .holds_lock = holds_lock,
     .is_in_use = is_in_use,
 };
 
-Sight join_process() {
+void join_process() {
     static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, join);
-    return sight;
+}
+
+bool sees_releases() { return subscribed; }
+
+bool drops_in_reports(const Cache& cache) {
+    return reports_are_unlocked ||
+           (cache.device.backend.flags & PINMALLOC_BACKEND_SIGNAL_SAFE) != 0;
 }
 
 }  // namespace pinmalloc::cache

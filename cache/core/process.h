@@ -1,14 +1,18 @@
 // Where the caches meet the rest of the process: reports, fork, the gate and the checking mode.
 #pragma once
 
+#include "cache/core/entry.h"
+#include "report/participants.h"
+
 namespace pinmalloc::cache {
 
-struct Sight {
-    bool sees_releases = false;
-    bool reports_are_unlocked = false;
-};
+extern Participant participant;
 
 // One subscription serves every cache. It begins with the first, and never ends.
-Sight join_process();
+void join_process();
+
+bool sees_releases();
+// Whether a report may call this cache's back end.
+bool drops_in_reports(const Cache& cache);
 
 }  // namespace pinmalloc::cache

@@ -1,20 +1,42 @@
 // An intrusive interval tree: a treap whose nodes know how far their subtree reaches.
+//
+// One thread at a time changes it. Others may call empty(), around() and first_overlapping()
+// meanwhile, if items are never unmapped. Such a search ends, but its answer may be wrong, so its
+// caller must check it.
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
-#include <utility>
+#include <tuple>
 
+#include "base/assert.h"
 #include "base/units.h"
 
 namespace pinmalloc::cache {
 
+// A value that one thread at a time writes, and any may read.
+template <typename T>
+class Published {
+  public:
+    operator T() const { return value_.load(std::memory_order_acquire); }
+    void operator=(T value) { value_.store(value, std::memory_order_release); }  // NOLINT
+
+  private:
+    std::atomic<T> value_{};
+};
+
 template <typename T>
 struct TreeNode {
-    Range key;
-    Address reach = 0;  // The highest end in this subtree.
-    T* left = nullptr;
-    T* right = nullptr;
+    Published<Address> begin;
+    Published<Address> end;
+    Published<unsigned> group;  // It sorts first. Searches for overlaps need it to be 0.
+    Published<Address> reach;   // The highest end in this subtree.
+    Published<T*> left;
+    Published<T*> right;
+
+    Range key() const { return {begin, end}; }
+    void set_key(Range range) { begin = range.begin, end = range.end; }
 };
 
 // Items may overlap or be equal. Each keeps its key for as long as it is in the tree.
@@ -24,33 +46,40 @@ class Tree {
     void insert(T* item) { root_ = insert(root_, item); }
     void remove(T* item) { root_ = remove(root_, item); }
 
-    T* first() const {
-        T* item = root_;
-        while (item != nullptr && node(item).left != nullptr) item = node(item).left;
-        return item;
+    bool empty() const { return root_ == nullptr; }
+    T* first() const { return around(0, {}).second; }
+
+    // The last item that sorts before this key, and the first that does not.
+    std::pair<T*, T*> around(unsigned group, Range key) const {
+        std::pair<T*, T*> found;
+        for (T* item = root_; item != nullptr;) {
+            const bool before = rank(item) < Rank{group, key.begin, key.end, 0};
+            (before ? found.first : found.second) = item;
+            item = before ? node(item).right : node(item).left;
+        }
+        return found;
+    }
+
+    T* first_overlapping(Range range) const {
+        for (T* item = root_; item != nullptr;) {
+            T* left = node(item).left;
+            const bool go_left = reach(left) > range.begin;
+            if (!go_left && node(item).key().overlaps(range)) return item;
+            item = go_left ? left : node(item).right;
+        }
+        return nullptr;
     }
 
     // The lowest item that overlaps `range`, and that `accept` takes.
-    template <typename Accept>
-    T* find_overlapping(Range range, Accept accept) const {
-        return range.empty() ? nullptr : find(root_, range.end - 1, range.begin + 1, accept);
-    }
-    T* find_overlapping(Range range) const {
-        return find_overlapping(range, [](const T&) { return true; });
-    }
-
-    template <typename Accept>
-    T* find_containing(Range range, Accept accept) const {
-        return find(root_, range.begin, range.end, accept);
-    }
+    T* first_overlapping(Range range, auto accept) const { return find(root_, range, accept); }
 
   private:
-    static TreeNode<T>& node(T* item) { return item->*member; }
-    static Address reach(T* item) { return item != nullptr ? node(item).reach : 0; }
+    using Rank = std::tuple<unsigned, Address, Address, Address>;
 
-    static bool precedes(T* a, T* b) {
-        return std::pair(node(a).key.begin, address_of(a)) <
-               std::pair(node(b).key.begin, address_of(b));
+    static TreeNode<T>& node(T* item) { return item->*member; }
+    static Address reach(T* item) { return item != nullptr ? Address{node(item).reach} : 0; }
+    static Rank rank(T* item) {
+        return {node(item).group, node(item).begin, node(item).end, address_of(item)};
     }
 
     // A hash of the item's address does for a random number.
@@ -63,14 +92,14 @@ class Tree {
     static T* link(T* item, T* left, T* right) {
         node(item).left = left;
         node(item).right = right;
-        node(item).reach = std::max({node(item).key.end, reach(left), reach(right)});
+        node(item).reach = std::max<Address>({node(item).end, reach(left), reach(right)});
         return item;
     }
 
     // What comes before `pivot`, and what comes after.
     static std::pair<T*, T*> split(T* tree, T* pivot) {
         if (tree == nullptr) return {};
-        if (precedes(tree, pivot)) {
+        if (rank(tree) < rank(pivot)) {
             const auto [low, high] = split(node(tree).right, pivot);
             return {link(tree, node(tree).left, low), high};
         }
@@ -87,6 +116,7 @@ class Tree {
     }
 
     static T* insert(T* tree, T* item) {
+        PINMALLOC_ASSERT(tree != item);
         if (tree == nullptr || priority(item) > priority(tree)) {
             const auto [low, high] = split(tree, item);
             return link(item, low, high);
@@ -95,27 +125,27 @@ class Tree {
     }
 
     static T* remove(T* tree, T* item) {
+        PINMALLOC_ASSERT(tree != nullptr);
         return tree == item ? join(node(item).left, node(item).right) : descend(tree, item, remove);
     }
 
     static T* descend(T* tree, T* item, T* (*change)(T*, T*)) {
         T* left = node(tree).left;
         T* right = node(tree).right;
-        return precedes(item, tree) ? link(tree, change(left, item), right)
-                                    : link(tree, left, change(right, item));
+        return rank(item) < rank(tree) ? link(tree, change(left, item), right)
+                                       : link(tree, left, change(right, item));
     }
 
-    template <typename Accept>
-    static T* find(T* tree, Address latest_begin, Address earliest_end, Accept& accept) {
-        for (; reach(tree) >= earliest_end; tree = node(tree).right) {
-            if (T* found = find(node(tree).left, latest_begin, earliest_end, accept)) return found;
-            if (node(tree).key.begin > latest_begin) break;
-            if (node(tree).key.end >= earliest_end && accept(*tree)) return tree;
+    static T* find(T* tree, Range range, auto& accept) {
+        for (; reach(tree) > range.begin; tree = node(tree).right) {
+            if (T* found = find(node(tree).left, range, accept)) return found;
+            if (node(tree).begin >= range.end) break;
+            if (node(tree).end > range.begin && accept(*tree)) return tree;
         }
         return nullptr;
     }
 
-    T* root_ = nullptr;
+    Published<T*> root_;
 };
 
 }  // namespace pinmalloc::cache

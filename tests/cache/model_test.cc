@@ -34,7 +34,7 @@ class Game {
             } else {
                 flush();
             }
-            check_the_books();
+            check_the_counts();
         }
         while (!held_.empty()) put_one();
     }
@@ -109,7 +109,7 @@ class Game {
         }
     }
 
-    void check_the_books() const {
+    void check_the_counts() const {
         for (const auto& hold : held_) REQUIRE(device_.holds(hold));
         const size_t count = device_.pins().size();
         const Bytes bytes = pinned_bytes();
@@ -160,20 +160,25 @@ TEST_WITH(the_tree_finds_what_a_scan_finds, 2, 60) {
         if (item.present) {
             tree.remove(&item);
         } else {
-            item.node.key = some_range();
+            item.node.set_key(some_range());
             tree.insert(&item);
         }
         item.present = !item.present;
 
         const Range query = some_range();
         std::set<const Item*> overlapping;
-        std::set<const Item*> containing;
-        tree.find_overlapping(query, [&](Item& each) { return !overlapping.insert(&each).second; });
-        tree.find_containing(query, [&](Item& each) { return !containing.insert(&each).second; });
+        tree.first_overlapping(query,
+                               [&](Item& each) { return !overlapping.insert(&each).second; });
+        const Item* lowest = tree.first_overlapping(query, [](Item&) { return true; });
+        REQUIRE(tree.first_overlapping(query) == lowest);
+        const auto [before, after] = tree.around(0, {query.begin, 0});
         for (const Item& each : items) {
-            REQUIRE(overlapping.contains(&each) == (each.present && each.node.key.overlaps(query)));
-            REQUIRE(containing.contains(&each) == (each.present && each.node.key.contains(query)));
-            REQUIRE(!each.present || tree.first()->node.key.begin <= each.node.key.begin);
+            const Range key = each.node.key();
+            REQUIRE(overlapping.contains(&each) == (each.present && key.overlaps(query)));
+            if (!each.present) continue;
+            REQUIRE(tree.first()->node.begin <= key.begin);
+            REQUIRE(key.begin < query.begin ? key.begin <= before->node.begin
+                                            : key.begin >= after->node.begin);
         }
     }
 }

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "cache/core/lanes.h"
+#include "cache/core/registry.h"
 #include "report/quiesce.h"
 #include "tests/cache/model_device.h"
 #include "tests/cache/standalone.h"
@@ -57,7 +57,7 @@ TEST(a_release_that_ends_during_a_registration) {
     REQUIRE(!device.is_stale(use(device.cache, memory.pages(0))));
 }
 
-// Round 1 has more releases open than the cache can list.
+// Round 1 has many releases open.
 TEST_WITH(a_whole_registration_during_a_release, 2, 60) {
     const ModelDevice device(memory);
     {
@@ -110,13 +110,14 @@ TEST_WITH(a_quiesce_keeps_its_limit_while_another_thread_is_stuck_in_the_device,
     timed_out = true;
 }
 
-// Round 1 overflows the mailbox.
+// Round 1 posts more releases than there is room for.
 TEST_WITH(a_signal_handler_releases_under_the_caches_lock, 2, 60) {
     const ModelDevice device(memory);
+    use(device.cache, memory.pages(9));
     const auto released = use(device.cache, memory.pages(0));
     signal(SIGUSR1, release_in_signal_handler);
     {
-        const cache::InLane as_in_a_hit(cache::own_lane());
+        const cache::RegistryLock as_in_a_miss;
         for (int i = 0; i < round * 100; ++i) memory.release(memory.pages(9));
         raise(SIGUSR1);
     }
@@ -150,10 +151,10 @@ TEST(a_child_that_is_forked_during_other_threads_calls_can_use_the_cache) {
     for (int i = 0; i < 50; ++i) REQUIRE(status_of_child(work) == 0);
 }
 
-// Round 1 is under a foreign allocator; round 2 has more threads than lanes.
+// Round 1 is under a foreign allocator; round 2 fills several rows of reader slots.
 TEST_WITH(threads_acquire_release_and_quiesce_at_random, 3, 120) {
     if (round == 1) pretend_foreign_allocator();
-    const unsigned threads = round == 2 ? cache::Lanes::capacity + 6 : 4;
+    const unsigned threads = round == 2 ? 70 : 4;
     const ModelDevice device(memory, {.max_bytes = 0, .max_count = 3 * threads});
     const auto work = [&](unsigned seed) {
         std::mt19937 random(seed);
