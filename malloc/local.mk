@@ -31,12 +31,11 @@ malloc_libheap_la_SOURCES = \
     malloc/pages/shelves.cc malloc/pages/shelves.h \
     malloc/pages/span.h \
     malloc/small/biased_lock.h \
-    malloc/small/bin_limits.cc malloc/small/bin_limits.h \
+    malloc/small/bin_limits.h \
     malloc/small/bins.h \
     malloc/small/chain.h \
-    malloc/small/inbox.h \
     malloc/small/misuse.cc malloc/small/misuse.h \
-    malloc/small/outbox.h \
+    malloc/small/remote_buffer.h malloc/small/remote_queue.h \
     malloc/small/size_classes.cc malloc/small/size_classes.h \
     malloc/small/thread_cache.cc malloc/small/thread_cache.h \
     malloc/small/thread_heap.cc malloc/small/thread_heap.h \

@@ -21,7 +21,7 @@ void* try_allocate_large(Request request) {
 
 void empty_caches() {
     if (ThreadCache* cache = current_cache()) cache->flush();
-    collect_all_mail();
+    collect_all_remote_frees();
 }
 
 // Returns whether the heap's retained memory may need a look.
@@ -34,12 +34,12 @@ bool deallocate_small(FreeBlock* block, Tag tag, Caller caller) {
         page_map.slab(address_of(block))->owner.load()->post(size_class, {block, 1}, block);
         return true;
     }
-    if (cache->top[size_class] == block || cache->outbox.has_just_taken(block, tag)) {
+    if (cache->top[size_class] == block || cache->outgoing.has_just_taken(block, tag)) {
         misuse::double_free(block);
     }
     if (tag - size_class != cache->heap.first_tag()) {
-        if (cache->lets_roam(size_class)) return !cache->try_push(size_class, block);
-        return cache->outbox.add(block, tag);
+        if (cache->keeps_remote(size_class)) return !cache->try_push(size_class, block);
+        return cache->outgoing.add(block, tag);
     }
     return !cache->try_push(size_class, block) && cache->overflow(size_class, block);
 }

@@ -2,46 +2,31 @@
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
-#include <link.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <span>
 #include <string_view>
 
 #include "base/text.h"
 #include "config.h"
+#include "elf/image.h"
 #include "report/dispatcher.h"
 
 namespace pinmalloc::heap {
 namespace {
 
 // The path of the loaded object that holds `address`; empty for the program and for generated code.
-#ifdef HAVE__DL_FIND_OBJECT
 const char* object_at(const void* address) {
+#ifdef HAVE__DL_FIND_OBJECT
     dl_find_object found;
     return _dl_find_object(const_cast<void*>(address), &found) == 0 ? found.dlfo_link_map->l_name
                                                                     : "";
-}
 #else
-const char* object_at(const void* address) {
-    struct Search {
-        Address address;
-        const char* path;
-    } search{address_of(address), ""};
-    const auto look = [](dl_phdr_info* object, size_t, void* data) {
-        auto& [wanted, path] = *static_cast<Search*>(data);
-        for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-            const Range range = Range::at(object->dlpi_addr + segment.p_vaddr, segment.p_memsz);
-            if (segment.p_type == PT_LOAD && range.contains(wanted)) path = object->dlpi_name;
-        }
-        return static_cast<int>(*path != '\0');
-    };
-    dl_iterate_phdr(look, &search);
-    return search.path;
-}
+    const std::optional<elf::Image> image = elf::image_at(address);
+    return image ? image->path() : "";
 #endif
+}
 
 bool is_system_path(const char* path) {
     static constexpr std::array<std::string_view, 14> prefixes{

@@ -61,10 +61,10 @@ struct Caches {
 
     static void count(ThreadCache& cache, void* context) {
         Caches& all = *static_cast<Caches*>(context);
-        cache.outbox.count_blocks(all.cached);
+        cache.outgoing.count_blocks(all.cached);
         process_heap.inspect([&](Range) {
             for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
-                all.cached[size_class] += cache.heap.inbox.waiting(size_class) +
+                all.cached[size_class] += cache.heap.remote.waiting(size_class) +
                                           bin_length(cache, size_class, all.taken[size_class]);
             }
         });

@@ -8,7 +8,8 @@
 namespace pinmalloc::heap {
 
 // A lock that its owning thread takes with no atomic instruction. A rare visitor pays for both: it
-// has the kernel run the memory barrier that the owner leaves out.
+// has the kernel run the memory barrier that the owner leaves out. Each side sets its own flag and
+// then reads the other's, so at least one of them sees the other and steps back.
 class BiasedLock {
   public:
     // For the owner.
@@ -26,6 +27,7 @@ class BiasedLock {
         unlock();
         return false;
     }
+    bool held() const { return owner_inside() || visitors_.held(); }
     void unlock() { owner_inside_.store(false, std::memory_order_release); }
 
     // For any other thread. Never waits, so it may be called under any lock.

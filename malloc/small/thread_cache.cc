@@ -46,7 +46,7 @@ void ThreadCache::empty_bin(SizeClass size_class) {
         if (tag - size_class == heap.first_tag()) {
             heap.put(block, page_map.slab(address_of(block)));
         } else {
-            outbox.add(block, tag);
+            outgoing.add(block, tag);
         }
     });
     room[size_class] = 0;
@@ -55,12 +55,11 @@ void ThreadCache::empty_bin(SizeClass size_class) {
 void ThreadCache::flush() {
     const std::lock_guard locked(heap.lock);
     for (SizeClass size_class = 0; size_class < class_count; ++size_class) empty_bin(size_class);
-    outbox.send_all();
-    heap.collect_mail();
+    outgoing.send_all();
+    heap.collect_remote_frees();
 }
 
-void ThreadCache::flush_and_reset_limits() {
-    flush();
+void ThreadCache::reset_limits() {
     for (SizeClass size_class = 0; size_class < class_count; ++size_class)
         limits_.reset(size_class);
     passed_ = {};
@@ -69,9 +68,8 @@ void ThreadCache::flush_and_reset_limits() {
 void ThreadCache::drop_blocks() {
     top = {};
     room = {};
-    outbox = {};
-    for (SizeClass size_class = 0; size_class < class_count; ++size_class)
-        limits_.reset(size_class);
+    outgoing = {};
+    reset_limits();
 }
 
 }  // namespace pinmalloc::heap

@@ -4,7 +4,7 @@
 #include "malloc/small/bin_limits.h"
 #include "malloc/small/bins.h"
 #include "malloc/small/misuse.h"
-#include "malloc/small/outbox.h"
+#include "malloc/small/remote_buffer.h"
 
 namespace pinmalloc::heap {
 
@@ -37,25 +37,25 @@ class ThreadCache : public Bins {
     // Whether another thread's block is reused here, where it is hot. Tiny ones always go home, or
     // two threads would end up writing to one cache line. Others do now and then, or they would go
     // round here for ever, and miss the fast path each time.
-    bool lets_roam(SizeClass size_class) {
-        return block_size(size_class) >= smallest_roaming_block && has_room(size_class) &&
-               ++strangers_ % strangers_per_one_sent_home != 0;
+    bool keeps_remote(SizeClass size_class) {
+        return block_size(size_class) >= smallest_shared_block && has_room(size_class) &&
+               ++remote_frees_ % remote_frees_per_return != 0;
     }
 
-    // Sends every cached block home.
+    // Returns every cached block to its slab's owner.
     void flush();
-    void flush_and_reset_limits();
+    void reset_limits();
     // For a forked child, where this cache's thread stopped at an unknown point.
     void drop_blocks();
 
     ThreadHeap heap;
-    Outbox outbox;
+    RemoteBuffer outgoing;
     Links<ThreadCache> links;
     Lifeline lifeline;
 
   private:
-    static constexpr Bytes smallest_roaming_block = 128;
-    static constexpr unsigned strangers_per_one_sent_home = 32;
+    static constexpr Bytes smallest_shared_block = 128;
+    static constexpr unsigned remote_frees_per_return = 32;
 
     void* refill(SizeClass size_class);
     void empty_bin(SizeClass size_class);
@@ -63,7 +63,7 @@ class ThreadCache : public Bins {
     // For each class, the frees that have passed its bin since it was shut.
     PerClass<std::uint32_t> passed_{};
     BinLimits limits_;
-    unsigned strangers_ = 0;
+    unsigned remote_frees_ = 0;
 };
 
 }  // namespace pinmalloc::heap

@@ -4,24 +4,24 @@
 
 #include "malloc/pages/process_heap.h"
 #include "malloc/small/biased_lock.h"
-#include "malloc/small/inbox.h"
+#include "malloc/small/remote_queue.h"
 
 namespace pinmalloc::heap {
 
 // The slabs that one thread owns. It outlives that thread, and passes to a later one.
-// All but post() and try_tidy() need `lock`, as its owner or as a visitor.
+// All but post() and try_collect() need `lock`, as its owner or as a visitor.
 class ThreadHeap {
   public:
     void set_first_tag(Tag tag) { first_tag_ = tag; }
     Tag first_tag() const { return first_tag_; }
 
-    // Free blocks, or none if memory has run out. With `just_one` the others stay in their slab.
+    // Free blocks, or none if memory has run out. With `just_one` the others stay in tadopter slab.
     Chain take(SizeClass size_class, bool just_one);
 
     // Puts a block back into its slab, which is one of this heap's.
     void put(FreeBlock* block, Span* slab) {
-        block->next = slab->free;
-        slab->free = block;
+        PINMALLOC_ASSERT(lock.held() && slab->owner == this && slab->used != 0);
+        block->next = std::exchange(slab->free, block);
         const bool was_full = slab->used == slab->capacity;
         if (--slab->used == 0 || was_full) [[unlikely]]
             refile(slab, was_full);
@@ -36,20 +36,20 @@ class ThreadHeap {
     }
 
     // The same for a block that may be another heap's.
-    void send_home(FreeBlock* block);
-    void collect_mail();
+    void return_to_owner(FreeBlock* block);
+    void collect_remote_frees();
 
     // Takes blocks that another thread has freed. If the owner is gone, or lets them pile up, the
-    // caller sorts them into their slabs itself.
+    // caller sorts them into tadopter slabs itself.
     void post(SizeClass size_class, Chain chain, FreeBlock* last);
-    // Sorts the mail as a visitor, unless somebody is at work in this heap.
-    void try_tidy();
+    // Collects the remote frees as a visitor, unless somebody is at work in this heap.
+    void try_collect();
 
-    // Moves a few slabs with free blocks to `heir`. Returns whether there were any.
-    bool bequeath(SizeClass size_class, ThreadHeap& heir);
+    // Moves a few slabs with free blocks to `adopter`. Returns whether there were any.
+    bool hand_over(SizeClass size_class, ThreadHeap& adopter);
 
     BiasedLock lock;
-    Inbox inbox;
+    RemoteQueue remote;
 
   private:
     struct Slabs {

@@ -9,22 +9,23 @@ namespace {
 constinit Mutex mutex{LockRank::thread_caches};
 constinit Arena arena;
 constinit List<ThreadCache> in_use;
-constinit List<ThreadCache> waiting;
+constinit List<ThreadCache> abandoned;
 constinit Tag last_first_tag = 0;
 constinit ThreadCache* apart = nullptr;  // On neither list.
 constinit bool fast_paths_closed = false;
 constinit bool allocation_closed = false;
-// A hint: set when a waiting heap may have such slabs, cleared when a search finds none.
-constinit PerClass<std::atomic<bool>> slabs_to_inherit{};
+// A hint: set when an abandoned heap may have such slabs, cleared when a search finds none.
+constinit PerClass<std::atomic<bool>> abandoned_slabs{};
 
 template <typename Visit>
 void for_each_cache(Visit visit) {
     for (ThreadCache* cache : in_use) visit(*cache);
-    for (ThreadCache* cache : waiting) visit(*cache);
+    for (ThreadCache* cache : abandoned) visit(*cache);
     if (apart != nullptr) visit(*apart);
 }
 
 ThreadCache* make_cache() {
+    PINMALLOC_ASSERT(mutex.held());
     if (last_first_tag == 0) os::prepare_fences();  // Cheap only while there is one thread.
     ThreadCache* cache = arena.make<ThreadCache>();
     if (cache == nullptr) return nullptr;
@@ -52,7 +53,7 @@ ThreadCache* take_from_dead_thread() {
 
 ThreadCache* acquire_cache() {
     const Locked locked(mutex);
-    ThreadCache* cache = waiting.empty() ? take_from_dead_thread() : waiting.pop_front();
+    ThreadCache* cache = abandoned.empty() ? take_from_dead_thread() : abandoned.pop_front();
     if (cache == nullptr) cache = make_cache();
     if (cache == nullptr) return nullptr;
     cache->lifeline.try_hold();  // It is held already if it comes from a dead thread.
@@ -62,14 +63,15 @@ ThreadCache* acquire_cache() {
 }
 
 void release_cache(ThreadCache* cache) {
-    cache->flush_and_reset_limits();
+    cache->flush();
+    cache->reset_limits();
     const Locked locked(mutex);
     ThreadHeap& heap = cache->heap;
     heap.lock.set_owned(false);
     cache->lifeline.let_go();
     in_use.remove(cache);
-    waiting.push_front(cache);
-    heap.try_tidy();  // For mail that came after the flush.
+    abandoned.push_front(cache);
+    heap.try_collect();  // For remote frees that came after the flush.
 }
 
 void close_fast_paths() {
@@ -98,34 +100,34 @@ void* allocate_apart(SizeClass size_class) {
     heap.lock.announce_visit();
     FreeBlock* block = heap.take(size_class, true).first;
     if (block != nullptr)
-        for_each_block(block->next, [&](FreeBlock* more) { heap.send_home(more); });
+        for_each_block(block->next, [&](FreeBlock* more) { heap.return_to_owner(more); });
     heap.lock.end_visit();
     return block;
 }
 
-void note_slabs_to_inherit(SizeClass size_class) {
-    if (!slabs_to_inherit[size_class]) slabs_to_inherit[size_class] = true;
+void note_abandoned_slabs(SizeClass size_class) {
+    if (!abandoned_slabs[size_class]) abandoned_slabs[size_class] = true;
 }
 
-// The heir holds its own lock, for which a fork may be waiting. So this waits for nothing.
-void inherit_slabs(SizeClass size_class, ThreadHeap& heir) {
-    if (!slabs_to_inherit[size_class] || !mutex.try_lock()) return;
+// The adopter holds its own lock, for which a fork may be waiting. So this waits for nothing.
+void adopt_slabs(SizeClass size_class, ThreadHeap& adopter) {
+    if (!abandoned_slabs[size_class] || !mutex.try_lock()) return;
     const Locked locked(mutex, std::adopt_lock);
-    slabs_to_inherit[size_class] = false;
-    for (ThreadCache* cache : waiting) {
+    abandoned_slabs[size_class] = false;
+    for (ThreadCache* cache : abandoned) {
         if (!cache->heap.lock.try_visit()) continue;
-        const bool inherited = cache->heap.bequeath(size_class, heir);
+        const bool adopted = cache->heap.hand_over(size_class, adopter);
         cache->heap.lock.end_visit();
-        if (inherited) return note_slabs_to_inherit(size_class);
+        if (adopted) return note_abandoned_slabs(size_class);
     }
 }
 
-void collect_all_mail() {
+void collect_all_remote_frees() {
     const Locked locked(mutex);
-    // The first round may pass blocks on to the heirs of their slabs.
+    // The first round may pass blocks on to the new owners of their slabs.
     for (int round = 0; round < 2; ++round) {
         for_each_cache([](ThreadCache& cache) {
-            if (cache.heap.inbox.has_mail()) cache.heap.try_tidy();
+            if (cache.heap.remote.pending()) cache.heap.try_collect();
         });
     }
 }
@@ -151,14 +153,14 @@ void resume_threads() {
     mutex.unlock();
 }
 
-// Bins and mail take no lock, and fork copies pinned pages at another moment than the rest. So
+// Bins and queues take no lock, and fork copies pinned pages at another moment than the rest. So
 // their links cannot be trusted, and the child does without those few blocks.
 void forget_other_threads(const ThreadCache* own) {
     mutex.reset();
     const bool was_alone = in_use.front() == own && in_use.back() == own;
     for_each_cache([&](ThreadCache& cache) {
         cache.heap.lock.reset_in_child(&cache == own);
-        if (!was_alone) cache.heap.inbox.drop_all();
+        if (!was_alone) cache.heap.remote.drop_all();
     });
     for (List<ThreadCache> all = std::exchange(in_use, {}); ThreadCache* cache = all.pop_front();) {
         cache->lifeline.reset();
@@ -166,9 +168,9 @@ void forget_other_threads(const ThreadCache* own) {
             cache->lifeline.try_hold();
         } else {
             cache->drop_blocks();
-            cache->heap.try_tidy();
+            cache->heap.try_collect();
         }
-        (cache == own ? in_use : waiting).push_front(cache);
+        (cache == own ? in_use : abandoned).push_front(cache);
     }
 }
 

@@ -22,11 +22,11 @@ void close_allocation_fast_path();
 void* allocate_apart(SizeClass size_class);
 
 // Lets a live thread use the free blocks in the slabs that exited threads left.
-void note_slabs_to_inherit(SizeClass size_class);
-void inherit_slabs(SizeClass size_class, ThreadHeap& heir);
+void note_abandoned_slabs(SizeClass size_class);
+void adopt_slabs(SizeClass size_class, ThreadHeap& adopter);
 
-// Sorts the mail of every heap whose owner is not at work in it.
-void collect_all_mail();
+// Collects the remote frees of every heap whose owner is not at work in it.
+void collect_all_remote_frees();
 
 // No thread gets or gives up a cache meanwhile, but each goes on using its own.
 void inspect_caches(void (*look)(ThreadCache&, void* context), void* context);

@@ -101,8 +101,8 @@ TEST(a_biased_lock_lets_in_its_owner_or_one_visitor) {
     REQUIRE(entries == stays + visits);
 }
 
-// The owner frees into the very slabs whose mail the visitors are sorting.
-TEST_WITH(visitors_sort_the_mail_of_an_owner_at_work, 2, 120) {
+// The owner frees into the very slabs whose remote frees the visitors are collecting.
+TEST_WITH(visitors_collect_the_remote_frees_of_an_owner_at_work, 2, 120) {
     const Bytes size = round == 0 ? 64 : 3000;
     std::vector<void*> blocks;
     std::barrier together(3);
@@ -129,7 +129,7 @@ TEST(blocks_of_an_idle_owner_go_back_without_it) {
     expect_empty_heap();
 }
 
-// Blocks are on their way to a heap while its slabs pass to heirs.
+// Blocks are on their way to a heap while its slabs pass to other heaps.
 TEST_WITH(slabs_are_inherited_while_their_blocks_are_freed, 4, 120) {
     const Bytes size = round % 2 == 0 ? 64 : 1000;
     std::vector<void*> left;
@@ -152,7 +152,7 @@ TEST_WITH(slabs_are_inherited_while_their_blocks_are_freed, 4, 120) {
     expect_empty_heap();
 }
 
-// Another thread's block may wait in a bin, and leaves it by another road than the outbox.
+// Another thread's block may wait in a bin, and leaves it by another road than the buffer.
 TEST(blocks_that_a_bin_sends_to_an_exited_thread_free_their_slabs) {
     std::vector<void*> spread;
     on_threads(1, [&](unsigned) {
@@ -183,7 +183,7 @@ TEST(one_trim_finds_blocks_that_were_sent_to_the_former_owner_of_their_slab) {
     heap::deallocate_fast(heap::allocate_fast(64));  // Inherits the slab.
     auto* late = static_cast<heap::FreeBlock*>(left[1]);
     REQUIRE(heap::page_map.slab(address_of(late))->owner != &former);
-    former.inbox.post(heap::class_for(64), {late, 1}, late);
+    former.remote.post(heap::class_for(64), {late, 1}, late);
     expect_empty_heap();
 }
 

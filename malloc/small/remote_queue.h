@@ -7,12 +7,14 @@
 
 namespace pinmalloc::heap {
 
-// Where other threads leave a heap's blocks that they have freed, without a lock. There is a chain
-// for each size class, so the owner can allocate from one as it is.
-class alignas(64) Inbox {
+// A heap's blocks that other threads have freed, as one lock-free stack for each size class. Any
+// thread pushes a chain with a compare-and-swap. A stack is only ever taken whole, so it has no ABA
+// problem. A pusher sets the flag after its push, and a taker clears it first, so none is missed.
+class alignas(64) RemoteQueue {
   public:
     // Returns the length of the chain that now waits.
     std::size_t post(SizeClass size_class, Chain chain, FreeBlock* last) {
+        PINMALLOC_ASSERT(chain.first != nullptr && chain.length != 0);
         std::atomic<Address>& slot = slots_[size_class];
         Address packed = slot.load(std::memory_order_relaxed);
         Chain joined = chain;
@@ -21,11 +23,11 @@ class alignas(64) Inbox {
             last->next = waiting.first;
             joined.length = std::min(chain.length + waiting.length, longest_count);
         } while (!slot.compare_exchange_weak(packed, pack(joined)));
-        if (!has_mail_) has_mail_ = true;
+        if (!pending_) pending_ = true;
         return joined.length;
     }
 
-    bool has_mail() const { return has_mail_; }
+    bool pending() const { return pending_; }
 
     std::size_t waiting(SizeClass size_class) const { return unpack(slots_[size_class]).length; }
 
@@ -36,16 +38,13 @@ class alignas(64) Inbox {
 
     template <typename Visit>
     void take_all(Visit visit) {
-        if (!has_mail_) return;
-        has_mail_ = false;
-        for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
-            for_each_block(take(size_class).first, visit);
-        }
+        if (!pending_) return;
+        pending_ = false;
+        for (SizeClass each = 0; each < class_count; ++each)
+            for_each_block(take(each).first, visit);
     }
 
-    void drop_all() {
-        for (std::atomic<Address>& slot : slots_) slot = 0;
-    }
+    void drop_all() { std::ranges::fill(slots_, 0); }
 
     static constexpr std::size_t longest_count = 0xffff;
 
@@ -62,7 +61,7 @@ class alignas(64) Inbox {
     }
 
     PerClass<std::atomic<Address>> slots_{};
-    std::atomic<bool> has_mail_{false};
+    std::atomic<bool> pending_{false};
 };
 
 }  // namespace pinmalloc::heap
