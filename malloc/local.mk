@@ -7,7 +7,7 @@ malloc_libheap_la_SOURCES = \
     malloc/core/allocator.cc malloc/core/allocator.h \
     malloc/core/blocks.cc malloc/core/blocks.h \
     malloc/core/caller.cc malloc/core/caller.h \
-    malloc/core/census.cc malloc/core/census.h \
+    malloc/core/block_counts.cc malloc/core/block_counts.h \
     malloc/core/fast_paths.cc malloc/core/fast_paths.h \
     malloc/core/foreign.cc malloc/core/foreign.h \
     malloc/core/fork.cc malloc/core/fork.h \
@@ -19,14 +19,16 @@ malloc_libheap_la_SOURCES = \
     malloc/layers/checker.cc malloc/layers/checker.h \
     malloc/layers/quarantine.cc malloc/layers/quarantine.h \
     malloc/layers/shadow.cc malloc/layers/shadow.h \
+    malloc/pages/budget.h \
     malloc/pages/free_spans.h \
+    malloc/pages/growth.h \
     malloc/pages/heap.cc malloc/pages/heap.h \
-    malloc/pages/heap_release.cc \
     malloc/pages/marks.cc malloc/pages/marks.h \
     malloc/pages/page_heap.cc malloc/pages/page_heap.h \
     malloc/pages/page_map.cc malloc/pages/page_map.h \
     malloc/pages/pages.h \
     malloc/pages/process_heap.h \
+    malloc/pages/release.cc \
     malloc/pages/retention.cc malloc/pages/retention.h \
     malloc/pages/shelves.cc malloc/pages/shelves.h \
     malloc/pages/span.h \

@@ -7,7 +7,7 @@
 
 #include "base/attributes.h"
 #include "base/guards.h"
-#include "malloc/core/census.h"
+#include "malloc/core/block_counts.h"
 #include "malloc/pages/process_heap.h"
 
 using namespace pinmalloc;
@@ -24,33 +24,34 @@ namespace {
 // The narrow form wraps around, as glibc's does, which keeps differences right.
 template <typename Field>
 Figures<Field> figures() {
-    const Census census = take_census();
+    const BlockCounts counts = count_all_blocks();
     const auto field = [](std::size_t value) { return static_cast<Field>(value); };
-    return {.arena = field(census.held),
-            .ordblks = field(census.retained.pieces),
-            .smblks = field(census.free_small.pieces),
+    return {.arena = field(counts.held),
+            .ordblks = field(counts.retained.pieces),
+            .smblks = field(counts.free_small.pieces),
             .hblks = 0,
             .hblkhd = 0,
             .usmblks = 0,
-            .fsmblks = field(census.free_small.bytes),
-            .uordblks = field(census.live),
-            .fordblks = field(census.held - census.live),
-            .keepcost = field(census.retained.bytes)};
+            .fsmblks = field(counts.free_small.bytes),
+            .uordblks = field(counts.live),
+            .fordblks = field(counts.held - counts.live),
+            .keepcost = field(counts.retained.bytes)};
 }
 
-void print_total(FILE* stream, const char* type, Census::Count count) {
+void print_total(FILE* stream, const char* type, BlockCounts::Count count) {
     fprintf(stream, "<total type=\"%s\" count=\"%zu\" size=\"%zu\"/>\n", type, count.pieces,
             count.bytes);
 }
 
-void print_totals(FILE* stream, const Census& census, const Heap::Usage& usage, bool of_process) {
-    print_total(stream, "fast", census.free_small);
-    print_total(stream, "rest", census.retained);
+void print_totals(FILE* stream, const BlockCounts& counts, const Heap::Usage& usage,
+                  bool of_process) {
+    print_total(stream, "fast", counts.free_small);
+    print_total(stream, "rest", counts.retained);
     if (of_process) print_total(stream, "mmap", {});
     fprintf(stream,
             "<system type=\"current\" size=\"%zu\"/>\n<system type=\"max\" size=\"%zu\"/>\n"
             "<aspace type=\"total\" size=\"%zu\"/>\n<aspace type=\"mprotect\" size=\"%zu\"/>\n",
-            census.held, std::max(census.held, usage.peak_used), usage.mapped, usage.mapped);
+            counts.held, std::max(counts.held, usage.peak_used), usage.mapped, usage.mapped);
 }
 
 }  // namespace
@@ -65,11 +66,11 @@ Figures<int> libc_mallinfo() { return figures<int>(); }
 
 PINMALLOC_REPLACEABLE void malloc_stats() noexcept {
     const NoCancellation no_cancellation;
-    const Census census = take_census();
+    const BlockCounts counts = count_all_blocks();
     flockfile(stderr);
     for (const char* heading : {"Arena 0", "Total (incl. mmap)"}) {
         fprintf(stderr, "%s:\nsystem bytes     = %10zu\nin use bytes     = %10zu\n", heading,
-                census.held, census.live);
+                counts.held, counts.live);
     }
     fprintf(stderr, "max mmap regions = %10d\nmax mmap bytes   = %10d\n", 0, 0);
     funlockfile(stderr);
@@ -78,20 +79,20 @@ PINMALLOC_REPLACEABLE void malloc_stats() noexcept {
 PINMALLOC_REPLACEABLE int malloc_info(int options, FILE* stream) noexcept {
     if (options != 0) return errno = EINVAL;  // glibc returns the number itself, not -1.
     const NoCancellation no_cancellation;
-    const Census census = take_census();
+    const BlockCounts counts = count_all_blocks();
     const Heap::Usage usage = process_heap.usage();
     fputs("<malloc version=\"1\">\n<heap nr=\"0\">\n<sizes>\n", stream);
     for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
-        const std::size_t count = census.free_by_class[size_class];
+        const std::size_t count = counts.free_by_class[size_class];
         if (count == 0) continue;
         const Bytes size = block_size(size_class);
         fprintf(stream, "  <size from=\"%zu\" to=\"%zu\" total=\"%zu\" count=\"%zu\"/>\n",
                 size_class == 0 ? 1 : block_size(size_class - 1) + 1, size, count * size, count);
     }
     fputs("</sizes>\n", stream);
-    print_totals(stream, census, usage, false);
+    print_totals(stream, counts, usage, false);
     fputs("</heap>\n", stream);
-    print_totals(stream, census, usage, true);
+    print_totals(stream, counts, usage, true);
     fputs("</malloc>\n", stream);
     return 0;
 }

@@ -31,8 +31,8 @@ constinit std::atomic<bool> mmap_allowed{true};
 // that care set both parameters, and only both together bind us.
 void apply_thresholds() {
     const Bytes kept = mmap_allowed ? 0 : trim_threshold.load();
-    heap::process_heap.set_least_budget(heap::Pages::in(std::min(kept, heap::largest_request)));
-    heap::process_heap.set_automatic_release(!releases_are_stopped());
+    heap::process_heap.override_policy(heap::Pages::in(std::min(kept, heap::largest_request)),
+                                       !releases_are_stopped());
 }
 
 void set_trim_threshold(std::size_t value) {

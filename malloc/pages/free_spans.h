@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "base/assert.h"
 #include "malloc/pages/span.h"
 
 namespace pinmalloc::heap {
@@ -23,6 +24,7 @@ class FreeSpans {
 
     void remove(Span* span) {
         const std::size_t list = list_for(span->pages());
+        PINMALLOC_ASSERT(span->pages() <= total_ && (filled_[list / 64] & bit(list)) != 0);
         lists_[list].remove(span);
         if (lists_[list].empty()) filled_[list / 64] &= ~bit(list);
         total_ -= span->pages();

@@ -1,16 +1,9 @@
-// How spans are handed out and taken back. heap_release.cc has their way back to the kernel.
+// How spans are handed out and taken back. release.cc has their way back to the kernel.
 #include "malloc/pages/heap.h"
 
 #include "base/clock.h"
-#include "base/settings.h"
 
 namespace pinmalloc::heap {
-namespace {
-
-constexpr Bytes longest_growth_step = 32_MiB;
-constexpr unsigned shortages_per_growth = 64;
-
-}  // namespace
 
 PageHeap::Taken Heap::allocate_large(Pages pages, Bytes alignment) {
     if (pages <= Shelves::longest_span && alignment <= Pages::size) {
@@ -29,21 +22,13 @@ bool Heap::free_large(Address block) {
         span->shelved.exchange(true, std::memory_order_relaxed)) {
         return false;
     }
-    SpanList spans;
-    if (may_shelve(span)) {
-        spans = shelves_.put(span);
-    } else {
-        spans.push_back(span);
-    }
+    const bool shelves = Shelves::accepts(span->pages()) && marks_.remove(span->range());
+    SpanList spans = shelves ? shelves_.put(span) : SpanList{};
+    if (!shelves) spans.push_back(span);
     if (spans.empty()) return true;
     const Locked locked(mutex_);
     unshelve(spans);
     return true;
-}
-
-bool Heap::may_shelve(const Span* span) {
-    return span->pages() <= Shelves::longest_span && settings().retain_limit == unlimited &&
-           marks_.remove(span->range());
 }
 
 void Heap::unshelve(SpanList spans) {
@@ -51,17 +36,6 @@ void Heap::unshelve(SpanList spans) {
         span->shelved.store(false, std::memory_order_relaxed);
         put(span);
     }
-}
-
-bool Heap::needs_shelved_pages(Pages request) {
-    // A shelved block may have been cut from a big buffer, which is to come back at its address.
-    if (request >= PageHeap::buffer_size) return true;
-    // Now and then fresh pages serve instead, so that a busy loop gets room for all its sizes.
-    return !pages_.retains(request) && ++shortages_ % shortages_per_growth != 0;
-}
-
-void Heap::clear_shelves() {
-    if (!shelves_.empty()) unshelve(shelves_.take_all());
 }
 
 bool Heap::resize_large(Span* span, Pages pages) {
@@ -73,9 +47,8 @@ bool Heap::resize_large(Span* span, Pages pages) {
     clear_shelves();
     const Address wanted_end = span->end + extra.bytes();
     const Address free_end = pages_.free_until(span);
-    if (free_end < wanted_end && free_end == address_space_.frontier()) {
-        if (!grow(wanted_end - free_end)) return false;
-    }
+    const bool at_frontier = free_end == growth_.space.frontier();
+    if (free_end < wanted_end && at_frontier && !grow(wanted_end - free_end)) return false;
     const PageHeap::Taken taken = pages_.extend(span, extra);
     if (taken.span == nullptr) return false;
     count_taken(extra, taken.fresh);
@@ -100,12 +73,13 @@ Span* Heap::allocate_slab(Pages pages) {
 }
 
 void Heap::free_slab(Span* slab) {
+    PINMALLOC_ASSERT(slab->state == Span::State::slab && map_->tag(slab->begin) == 0);
     const Locked locked(mutex_);
     put(slab);
 }
 
 PageHeap::Taken Heap::take(Pages pages, Bytes alignment) {
-    if (!shelves_.empty() && needs_shelved_pages(pages)) clear_shelves();
+    if (!shelves_.empty() && shelves_.are_needed_for(pages, pages_)) clear_shelves();
     if (!pages_.prepare()) return {};
     PageHeap::Taken taken = pages_.take(pages, alignment);
     if (taken.span == nullptr && grow(pages.bytes() + align_down(alignment - 1, Pages::grain()))) {
@@ -120,81 +94,51 @@ PageHeap::Taken Heap::take(Pages pages, Bytes alignment) {
 }
 
 bool Heap::grow(Bytes request) {
-    const Bytes step = std::min(mapped_.bytes() / 2, longest_growth_step);
-    Range range =
-        address_space_.map(align_up(std::max(request, step), huge_page_size), Pages::grain());
-    if (range.empty()) range = address_space_.map(request, Pages::grain());
-    if (range.empty()) return false;
-    if (!map_->add_mapping(range)) {
-        os::cancel_map(range);
-        address_space_.note_unmapped(range);
-        return false;
-    }
-    huge_pages_.advise(range, request);
-    pages_.add_clean(range);
-    extent_ = extent_.hull(range);
-    mapped_ += Pages::in(range.size());
-    return pages_.prepare();
+    const Range range = growth_.grow(*map_, request);
+    if (!range.empty()) pages_.add_clean(range);
+    return !range.empty() && pages_.prepare();
 }
 
 void Heap::count_taken(Pages pages, Pages fresh) {
     used_ += pages;
+    PINMALLOC_ASSERT(mutex_.held() && used_ + pages_.retained() <= growth_.mapped);
     if (used_.bytes() > peak_used()) peak_used_.store(used_.bytes(), std::memory_order_relaxed);
-    if (fresh) retention_.note_fresh(fresh, coarse_now());
+    if (fresh) budget_.retention.note_fresh(fresh, coarse_now());
     update_surplus();
 }
 
 void Heap::put(Span* span) {
+    PINMALLOC_ASSERT(mutex_.held() && span->pages() <= used_);
+    PINMALLOC_ASSERT(span->state == Span::State::large || span->state == Span::State::slab);
     used_ -= span->pages();
     if (marks_.remove(span->range())) {
         pages_.put(span, Span::State::retained);
     } else {
-        span->state = Span::State::spoilt;
-        spoilt_.push_back(span);
+        span->state = Span::State::marked;
+        marked_.push_back(span);
     }
     update_surplus();
 }
 
 void Heap::tick() {
-    const Retention::Time due = next_review_.load(std::memory_order_relaxed);
-    if (due == Retention::Time::max()) return;
-    const Retention::Time now = coarse_now();
-    if (now < due) return;
+    const Retention::Time due = budget_.next_review.load(std::memory_order_relaxed);
+    if (due == Retention::Time::max() || coarse_now() < due) return;
     const Locked locked(mutex_);
-    retention_.review(pages_.retained(), now);
+    budget_.retention.review(pages_.retained(), coarse_now());
     update_surplus();
 }
 
-void Heap::update_surplus() {
-    retention_.note_levels({used_, pages_.retained()});
-    const bool surplus = automatic_release_ && (pages_.retained() > budget() || !spoilt_.empty());
-    if (surplus != has_surplus()) has_surplus_.store(surplus, std::memory_order_relaxed);
-    if (retention_.next_review() != next_review_.load(std::memory_order_relaxed)) {
-        next_review_.store(retention_.next_review(), std::memory_order_relaxed);
-    }
-}
-
-Pages Heap::budget() const {
-    const Pages wanted = std::max(retention_.budget(used_), least_budget_);
-    return std::min(wanted, Pages::in(settings().retain_limit));
-}
-
-void Heap::set_automatic_release(bool enabled) {
+void Heap::override_policy(Pages least, bool automatic) {
     const Locked locked(mutex_);
-    automatic_release_ = enabled;
-    update_surplus();
-}
-
-void Heap::set_least_budget(Pages pages) {
-    const Locked locked(mutex_);
-    least_budget_ = pages;
+    budget_.least = least;
+    budget_.automatic = automatic;
     update_surplus();
 }
 
 Heap::Usage Heap::usage() {
     const Locked locked(mutex_);
     clear_shelves();
-    return {.mapped = mapped_.bytes(),
+    return {.mapped = growth_.mapped.bytes(),
             .used = used_.bytes(),
             .peak_used = peak_used(),
             .retained = pages_.retained().bytes(),

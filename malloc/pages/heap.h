@@ -1,14 +1,11 @@
 #pragma once
 
-#include <atomic>
-
 #include "base/mutex.h"
+#include "malloc/pages/budget.h"
+#include "malloc/pages/growth.h"
 #include "malloc/pages/marks.h"
 #include "malloc/pages/page_heap.h"
-#include "malloc/pages/retention.h"
 #include "malloc/pages/shelves.h"
-#include "malloc/system/address_space.h"
-#include "malloc/system/huge_pages.h"
 
 namespace pinmalloc::heap {
 
@@ -39,17 +36,15 @@ class Heap {
 
     // Lets time pass for the policy. Cheap unless a review is due.
     void tick();
-    bool has_surplus() const { return has_surplus_.load(std::memory_order_relaxed); }
+    bool has_surplus() const { return budget_.exceeded.load(std::memory_order_relaxed); }
     void release_surplus();
     // Returns whether anything was released.
     bool release_all_but(Pages kept);
     // Also gives up the address space of all that is free.
     void release_everything();
 
-    // With false, only release_all_but() releases.
-    void set_automatic_release(bool enabled);
-    // Retains this much, whatever the policy says.
-    void set_least_budget(Pages pages);
+    // Retains `least`, whatever the policy says. Unless `automatic`, only a trim releases.
+    void override_policy(Pages least, bool automatic);
     Usage usage();
     Bytes peak_used() const { return peak_used_.load(std::memory_order_relaxed); }
     // Calls `look` with a range that holds every span, while none is made, freed or released.
@@ -57,7 +52,7 @@ class Heap {
     void inspect(Look look) {
         const Locked locked(mutex_);
         clear_shelves();
-        look(extent_);
+        look(growth_.extent);
     }
     Marks& marks() { return marks_; }
 
@@ -66,46 +61,26 @@ class Heap {
     void after_fork_in_child();
 
   private:
-    enum class Method { discard, unmap, map_afresh };
-    enum class Outcome { clean, unmapped, refused };
+    class Release;
 
     PageHeap::Taken take(Pages pages, Bytes alignment);
     bool grow(Bytes request);
     void count_taken(Pages pages, Pages fresh);
     void put(Span* span);
-    bool may_shelve(const Span* span);
     void unshelve(SpanList spans);
-    bool needs_shelved_pages(Pages request);
-    void clear_shelves();
-    void update_surplus();
-    Pages budget() const;
-
-    SpanList take_all_but(Pages kept);
-    bool release(SpanList doomed, Bytes shortest_hole);
-    Method plan(Span* span, Bytes shortest_hole);
-    static Outcome carry_out(Method method, Range range);
-    void put_back(Span* span, Outcome outcome, Pages backed);
+    void clear_shelves() { unshelve(shelves_.take_all()); }
+    void update_surplus() { budget_.update({used_, pages_.retained()}, !marked_.empty()); }
 
     Mutex mutex_{LockRank::page_heap};
     PageMap* map_;
-    Pages mapped_;
     Pages used_;
+    std::atomic<Bytes> peak_used_{0};
     Pages released_;
-    bool automatic_release_ = true;
-    Pages least_budget_;
-    unsigned shortages_ = 0;
-    Range extent_;
-    SpanList spoilt_;
-    Retention retention_;
+    SpanList marked_;
     Marks marks_;
     PageHeap pages_;
-    HugePages huge_pages_;
-    AddressSpace address_space_;
-
-    // Read without the lock, so they keep off its cache line.
-    alignas(64) std::atomic<bool> has_surplus_{false};
-    std::atomic<Bytes> peak_used_{0};
-    std::atomic<Retention::Time> next_review_{Retention::Time::max()};
+    Growth growth_;
+    Budget budget_;
     // What lies on them still counts as used. So they are cleared before the heap releases, is
     // measured or fails, and nearly always before it takes fresh pages.
     Shelves shelves_;

@@ -15,9 +15,8 @@ bool has(std::uint8_t flags, Mark mark) { return (flags & static_cast<std::uint8
 bool undo(Range range, std::uint8_t flags) {
     if (has(flags, Mark::mapping)) return false;
     // A registration may still be cached, and on an old kernel a fork would then take its pages.
-    if (has(flags, Mark::fork) && !(!fork_takes_pinned_pages() && os::advise(range, MADV_DOFORK))) {
-        return false;
-    }
+    if (has(flags, Mark::fork) && fork_takes_pinned_pages()) return false;
+    if (has(flags, Mark::fork) && !os::advise(range, MADV_DOFORK)) return false;
     if (has(flags, Mark::protection) && !os::unprotect(range)) return false;
     if (has(flags, Mark::lock) && !os::unlock(range)) return false;
     if (has(flags, Mark::advice)) {

@@ -25,8 +25,6 @@ bool PageHeap::prepare() {
     return true;
 }
 
-void PageHeap::add_clean(Range range) { put(new_span(range, State::clean), State::clean); }
-
 PageHeap::Taken PageHeap::take(Pages pages, Bytes alignment) {
     const Pages slack = Pages::in(alignment)-Pages::in(Pages::grain());
     Span* first = nullptr;
@@ -63,8 +61,8 @@ Address PageHeap::find_place(Pages pages, Span*& first) {
     return first != nullptr ? first->begin : 0;
 }
 
-// A crumb taken from a big buffer would move it, and cost its registration. Clean pages serve such
-// crumbs instead, up to a sixteenth of the buffer.
+// If a short span were cut from a big retained buffer, that buffer would come back at another
+// address and lose its registration. So clean pages serve short spans, up to a sixteenth of it.
 bool PageHeap::spares(const Span* retained, Pages pages) {
     if (pages >= buffer_size) spared_ = {};
     return retained->pages() >= buffer_size && spared_ + pages < retained->pages() / 16 &&
@@ -86,6 +84,7 @@ PageHeap::Taken PageHeap::extend(Span* span, Pages extra) {
 PageHeap::Taken PageHeap::carve(Span* first, Range range) {
     Taken taken;
     for (Span* span = first;;) {
+        PINMALLOC_ASSERT(is_free(span) && span->range().overlaps(range));
         const Range part = span->range().intersection(range);
         if (span->state == State::retained) {
             taken.dirty = taken.dirty.hull(part);
@@ -118,6 +117,7 @@ Address PageHeap::free_until(const Span* span) const {
 }
 
 Span* PageHeap::split(Span* span, Address at) {
+    PINMALLOC_ASSERT(!is_free(span) && span->begin < at && at < span->end);
     Span* tail = new_span({at, span->end}, span->state);
     span->end = at;
     map_->set_ends(span);
@@ -126,6 +126,7 @@ Span* PageHeap::split(Span* span, Address at) {
 }
 
 void PageHeap::put(Span* span, State state) {
+    PINMALLOC_ASSERT(!is_free(span) && span->state != State::unused);
     for (Span* neighbour : {free_span_ending_at(span->begin), free_span_beginning_at(span->end)}) {
         if (neighbour == nullptr || neighbour->state != state) continue;
         pool_of(neighbour).remove(neighbour);
@@ -150,7 +151,7 @@ Span* PageHeap::take_clean() {
     Span* span = clean_.longest();
     if (span == nullptr) return nullptr;
     clean_.remove(span);
-    span->state = State::vacating;
+    span->state = State::unmapping;
     return span;
 }
 
@@ -181,10 +182,6 @@ void PageHeap::forget(Span* span) {
     ++unused_count_;
 }
 
-FreeSpans& PageHeap::pool_of(const Span* span) {
-    return span->state == State::retained ? retained_ : clean_;
-}
-
 Span* PageHeap::free_span_ending_at(Address address) const {
     Span* span = map_->span(address - 1);
     return is_free(span) && span->end == address ? span : nullptr;
@@ -196,11 +193,13 @@ Span* PageHeap::free_span_beginning_at(Address address) const {
 }
 
 void PageHeap::insert(Span* span) {
+    PINMALLOC_ASSERT(is_free(span) && !span->range().empty());
     map_->set_ends(span);
     pool_of(span).insert(span);
 }
 
 Span* PageHeap::new_span(Range range, State state) {
+    PINMALLOC_ASSERT(unused_count_ > 0 && (range.begin | range.end) % Pages::size == 0);
     Span* span = unused_.pop_front();
     --unused_count_;
     span->begin = range.begin;

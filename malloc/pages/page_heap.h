@@ -3,7 +3,6 @@
 #include "base/pool.h"
 #include "malloc/pages/free_spans.h"
 #include "malloc/pages/page_map.h"
-#include "malloc/system/os.h"
 
 namespace pinmalloc::heap {
 
@@ -30,7 +29,7 @@ class PageHeap {
     // Makes sure of the descriptors for one call of any function below. False if out of memory.
     bool prepare();
 
-    void add_clean(Range range);
+    void add_clean(Range range) { put(new_span(range, Span::State::large), Span::State::clean); }
 
     // The span comes in the state `large`.
     Taken take(Pages pages, Bytes alignment);
@@ -55,7 +54,9 @@ class PageHeap {
     void forget(Span* span);
 
   private:
-    FreeSpans& pool_of(const Span* span);
+    FreeSpans& pool_of(Span* span) {
+        return span->state == Span::State::clean ? clean_ : retained_;
+    }
     Span* free_span_ending_at(Address address) const;
     Span* free_span_beginning_at(Address address) const;
     Address find_place(Pages pages, Span*& first);

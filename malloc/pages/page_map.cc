@@ -1,15 +1,14 @@
 #include "malloc/pages/page_map.h"
 
-#include "malloc/system/os.h"
+#include "base/pool.h"
 
 namespace pinmalloc::heap {
 
 bool PageMap::add_mapping(Range range) {
     for (std::size_t i = index_in_root(range.begin); i <= index_in_root(range.end - 1); ++i) {
         if (root_[i] != 0) continue;
-        const Address leaf = map_pages(0, sizeof(Leaf));
+        const Address leaf = address_of(map_sparse(sizeof(Leaf)));
         if (leaf == 0) return false;
-        os::advise_huge_pages(Range::at(leaf, sizeof(Leaf)), false);
         __atomic_store_n(&root_[i], leaf - address_of(this), __ATOMIC_RELEASE);
     }
     set_flags(range, mapped_flag);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/assert.h"
 #include "malloc/pages/span.h"
 
 namespace pinmalloc::heap {
@@ -24,8 +25,8 @@ class PageMap {
         return (*tags)[index_in_leaf(address)].load(std::memory_order_relaxed);
     }
 
-    // Current for all pages of a slab, and for the first and last of other spans. Else stale or
-    // null.
+    // This is current for all pages of a slab, and for the first and last page of other spans.
+    // Elsewhere it is stale or null.
     Span* span(Address address) const { return has_leaf(address) ? slab(address) : nullptr; }
 
     // The same for an address that is known to be the heap's.
@@ -85,7 +86,10 @@ class PageMap {
         return __atomic_load_n(&root_[index_in_root(address)], __ATOMIC_ACQUIRE) != 0;
     }
     Leaf& leaf(Address address) const { return *pointer_to<Leaf>(leaf_address(address)); }
-    Span*& entry(Address address) { return leaf(address).spans[index_in_leaf(address)]; }
+    Span*& entry(Address address) {
+        PINMALLOC_ASSERT(has_leaf(address));
+        return leaf(address).spans[index_in_leaf(address)];
+    }
     std::atomic<std::uint8_t>& flags_of(Address address) const {
         return leaf(address).flags[index_in_leaf(address)];
     }

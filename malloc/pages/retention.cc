@@ -7,7 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Retention::Time shortest_period = 1s;
 // Memory that comes back later than this was not missed.
 constexpr Retention::Time memory_span = 120s;
 
@@ -60,7 +59,5 @@ Pages Retention::budget(Pages used) const {
     const Pages footprint_limit = peak_used_ + peak_used_ / 4 + allowance / 4;
     return std::min(allowance + earned_, footprint_limit - used);
 }
-
-Retention::Time Retention::period() const { return std::max(shortest_period, 2 * longest_cycle_); }
 
 }  // namespace pinmalloc::heap

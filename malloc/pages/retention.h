@@ -38,7 +38,7 @@ class Retention {
     Pages budget(Pages used) const;
 
   private:
-    Time period() const;
+    Time period() const { return std::max<Time>(std::chrono::seconds(1), 2 * longest_cycle_); }
 
     Pages earned_;
     Pages peak_used_;

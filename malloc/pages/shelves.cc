@@ -39,6 +39,13 @@ SpanList Shelves::put(Span* span) {
     return refused;
 }
 
+bool Shelves::are_needed_for(Pages request, const PageHeap& heap) {
+    // A shelved block may have been cut from a big buffer, which is to come back at its address.
+    if (request >= PageHeap::buffer_size) return true;
+    // Now and then fresh pages serve instead, so that a busy loop gets room for all its sizes.
+    return !heap.retains(request) && ++shortages_ % 64 != 0;
+}
+
 SpanList Shelves::take_all() {
     SpanList spans;
     for (std::uint64_t bits = stocked_; bits != 0; bits &= bits - 1) {

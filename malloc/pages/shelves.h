@@ -4,7 +4,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include "malloc/pages/span.h"
+#include "base/settings.h"
+#include "malloc/pages/page_heap.h"
 
 namespace pinmalloc::heap {
 
@@ -15,12 +16,18 @@ class Shelves {
   public:
     static constexpr Pages longest_span = Pages::in(1_MiB);
 
+    static bool accepts(Pages n) {
+        return n <= longest_span && settings().retain_limit == unlimited;
+    }
+
     // A span of `pages` or a little more, or null.
     Span* take(Pages pages);
     // Returns what the caller must free instead: nothing, or `span` and whatever else has no room.
     SpanList put(Span* span);
 
     bool empty() const { return stocked_.load(std::memory_order_relaxed) == 0; }
+    // Whether to clear the shelves before `heap` serves this request. It needs the heap's lock.
+    bool are_needed_for(Pages request, const PageHeap& heap);
     SpanList take_all();
 
     void after_fork_in_child();
@@ -47,6 +54,7 @@ class Shelves {
     std::atomic<std::uint64_t> stocked_{0};
     // And for each that was ever used. These share the room.
     std::atomic<std::uint64_t> opened_{0};
+    unsigned shortages_ = 0;
 };
 
 }  // namespace pinmalloc::heap

@@ -24,9 +24,9 @@ struct alignas(64) Span {
         slab,       // Small blocks of one size.
         retained,   // Free, and backed by memory.
         clean,      // Free, and reads as zero.
-        spoilt,     // Free, but of no use until it has been mapped afresh.
+        marked,     // Free, but has a mark that only a fresh mapping takes off.
         releasing,  // Was retained, and is out of everybody's reach.
-        vacating,   // The same, but was clean.
+        unmapping,  // The same, but was clean.
     };
 
     Range range() const { return {begin, end}; }

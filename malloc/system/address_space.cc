@@ -69,6 +69,4 @@ void AddressSpace::note_unmapped(Range range) {
     }
 }
 
-void AddressSpace::remove_hole(Range* hole) { *hole = holes_[--hole_count_]; }
-
 }  // namespace pinmalloc::heap

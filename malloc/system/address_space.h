@@ -26,7 +26,7 @@ class AddressSpace {
 
   private:
     Address claim(Bytes size);
-    void remove_hole(Range* hole);
+    void remove_hole(Range* hole) { *hole = holes_[--hole_count_]; }
 
     Address frontier_ = 0;
     std::array<Range, 256> holes_{};

@@ -15,8 +15,7 @@ constexpr int read_write = PROT_READ | PROT_WRITE;
 constexpr int anonymous = MAP_PRIVATE | MAP_ANONYMOUS;
 
 long call(long number, Range range, long argument = 0) {
-    return raw_syscall(number, static_cast<long>(range.begin), static_cast<long>(range.size()),
-                       argument);
+    return kernel(number, range.begin, range.size(), argument);
 }
 
 }  // namespace
@@ -44,9 +43,8 @@ Bytes resident_bytes(Range range) {
 }
 
 bool is_mapped(Address address) {
-    const Range first_byte = Range::at(align_down(address, page_size()), 1);
     unsigned char resident = 0;
-    return call(SYS_mincore, first_byte, to_word(&resident)) != -ENOMEM;
+    return kernel(SYS_mincore, align_down(address, page_size()), 1, &resident) != -ENOMEM;
 }
 
 bool advise(Range range, int advice) { return call(SYS_madvise, range, advice) == 0; }

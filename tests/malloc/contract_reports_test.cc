@@ -144,15 +144,15 @@ TEST_WITH(rule_1_reports_are_whole_pages_that_hold_no_live_block, 3, 60) {
 
 TEST(rule_3_nobody_is_handed_a_range_that_is_being_released) {
     std::atomic<int> reports = 0;
-    const auto allocate_outside = [](Range doomed) {
+    const auto allocate_outside = [](Range going) {
         for (const Bytes size : {Bytes{64}, 20_KiB, 1_MiB, one_off / 2, one_off}) {
-            REQUIRE(!doomed.overlaps(Range::at(allocate(size), size)));
+            REQUIRE(!going.overlaps(Range::at(allocate(size), size)));
         }
     };
-    const OnReport handler([&](Range doomed) {
+    const OnReport handler([&](Range going) {
         if (reports++ > 0) return;
-        allocate_outside(doomed);
-        on_another_thread([&] { allocate_outside(doomed); });
+        allocate_outside(going);
+        on_another_thread([&] { allocate_outside(going); });
     });
     free(allocate(one_off));
     REQUIRE(reports > 0);

@@ -33,7 +33,7 @@ lacks() { check "no report $1: a stale transfer" catches "stale transfer" "${@:2
 
 check "with nothing edited, it passes" soak_with hooks/calls/effects.cc '' 3
 
-lacks "from the heap" malloc/pages/heap_release.cc \
+lacks "from the heap" malloc/pages/release.cc \
     's/report_around(/[](Range all, auto release) { const AlreadyReported lie(all); return release(all); }(/'
 for call in munmap mmap shmdt ftruncate fallocate; do
     lacks "of $call" hooks/calls/effects.cc "s/^void report_releases(.*{/& if (call.number == SYS_$call) return;/"

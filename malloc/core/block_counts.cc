@@ -1,4 +1,4 @@
-#include "malloc/core/census.h"
+#include "malloc/core/block_counts.h"
 
 #include "malloc/core/blocks.h"
 #include "malloc/small/thread_cache.h"
@@ -16,30 +16,30 @@ T peek(T& field) {
 }
 
 // Fills in all but what is in caches: it takes those blocks for live, and counts them in `taken`.
-void count_span(Span& span, Census& census, Counts& taken) {
+void count_span(Span& span, BlockCounts& counts, Counts& taken) {
     const Bytes size = span.range().size();
-    if (span.state == Span::State::retained || span.state == Span::State::spoilt || span.shelved) {
-        census.retained.add(1, size);
+    if (span.state == Span::State::retained || span.state == Span::State::marked || span.shelved) {
+        counts.retained.add(1, size);
     } else if (span.state == Span::State::large) {
-        census.live += size;
+        counts.live += size;
     } else if (const Tag tag = page_map.tag(span.begin)) {
         const SizeClass size_class = class_of_tag(tag);
         const std::size_t used = peek(span.used);
         taken[size_class] += used;
-        census.free_by_class[size_class] += size / block_size(size_class) - used;
+        counts.free_by_class[size_class] += size / block_size(size_class) - used;
     } else {
         return;
     }
-    census.held += size;
+    counts.held += size;
 }
 
-void count_spans(Range extent, Census& census, Counts& taken) {
+void count_spans(Range extent, BlockCounts& counts, Counts& taken) {
     Address counted = 0;
     page_map.for_each_mapped_page(extent, [&](Address page) {
         Span* span = page >= counted ? page_map.slab(page) : nullptr;
         if (span == nullptr || span->begin != page || span->state == Span::State::unused) return;
         counted = span->end;
-        count_span(*span, census, taken);
+        count_span(*span, counts, taken);
     });
 }
 
@@ -73,19 +73,19 @@ struct Caches {
 
 }  // namespace
 
-Census take_census() {
-    Census census;
+BlockCounts count_all_blocks() {
+    BlockCounts counts;
     Counts taken{};
-    process_heap.inspect([&](Range extent) { count_spans(extent, census, taken); });
+    process_heap.inspect([&](Range extent) { count_spans(extent, counts, taken); });
     Caches caches{taken};
     inspect_caches(Caches::count, &caches);
     for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
         const std::size_t cached = std::min(caches.cached[size_class], taken[size_class]);
-        census.live += (taken[size_class] - cached) * block_size(size_class);
-        census.free_by_class[size_class] += cached;
-        census.free_small.add(census.free_by_class[size_class], block_size(size_class));
+        counts.live += (taken[size_class] - cached) * block_size(size_class);
+        counts.free_by_class[size_class] += cached;
+        counts.free_small.add(counts.free_by_class[size_class], block_size(size_class));
     }
-    return census;
+    return counts;
 }
 
 }  // namespace pinmalloc::heap

@@ -5,7 +5,7 @@
 
 namespace pinmalloc::heap {
 
-struct Census {
+struct BlockCounts {
     struct Count {
         std::size_t pieces = 0;
         Bytes bytes = 0;
@@ -24,6 +24,6 @@ struct Census {
 };
 
 // Takes time in proportion to the heap's size. Exact while no other thread allocates or frees.
-Census take_census();
+BlockCounts count_all_blocks();
 
 }  // namespace pinmalloc::heap
