@@ -4,7 +4,9 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "base/assert.h"
 #include "base/raw_syscall.h"
+#include "elf/search_order.h"
 
 namespace pinmalloc::elf {
 
@@ -41,6 +43,7 @@ int Image::protection_at(Address address) const {
 }
 
 bool Image::store(Address address, Address value) const {
+    PINMALLOC_ASSERT(address % sizeof value == 0 && range().contains(address));
     const int protection = protection_at(address);
     const auto protect = [&](int wanted) {
         return (protection & PROT_WRITE) != 0 ||
@@ -59,6 +62,12 @@ std::optional<Image> image_at(const void* address) {
         if (!found && image.range().contains(address_of(address))) found = image;
     });
     return found;
+}
+
+void keep_loaded(const void* address) {
+    const std::optional<Image> image = image_at(address);
+    auto* const open = reinterpret_cast<void* (*)(const char*, int)>(next_definition("dlopen"));
+    if (image && open != nullptr) open(image->path(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 unsigned long long objects_ever_loaded() {

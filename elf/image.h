@@ -38,6 +38,25 @@ class Image {
     // Stores an aligned word, even in a page that the loader has made read-only.
     [[nodiscard]] bool store(Address address, Address value) const;
 
+    // Whether lazy binding has yet to fill the slot.
+    bool is_unbound(const Reference& reference) const {
+        return reference.kind == Reference::call &&
+               range().contains(address_of(reference.target()));
+    }
+
+    // Points each slot at the function that `choose(const Reference&)` returns for it, unless that
+    // is null. Returns false if a slot could not be written.
+    template <typename Choose>
+    bool rebind(Choose choose) const {
+        bool complete = true;
+        object().for_each_reference([&](const Reference& each) {
+            const void* chosen = each.kind != Reference::other ? choose(each) : nullptr;
+            if (chosen != nullptr && chosen != each.target())
+                complete &= store(each.slot, address_of(chosen));
+        });
+        return complete;
+    }
+
   private:
     Range range_of(const ElfW(Phdr) & header) const {
         return Range::at(base_ + header.p_vaddr, header.p_memsz);
@@ -62,6 +81,9 @@ void for_each_image(Visit visit) {
 }
 
 std::optional<Image> image_at(const void* address);
+
+// Has the object that holds `address` stay loaded for good.
+void keep_loaded(const void* address);
 
 // How many objects have ever been loaded.
 unsigned long long objects_ever_loaded();

@@ -45,6 +45,25 @@ Object::Object(Address base, const ElfW(Dyn) * dynamic)
     data_relocations_ = data_relocations_.subspan(std::min(relative, data_relocations_.size()));
 }
 
+Reference Object::reference(const Relocation& relocation, const Symbol& named) const {
+    Reference found{names_ + named.st_name, Reference::other, base_ + relocation.r_offset};
+    if (!can_rebind || relocation.r_addend != 0 || found.slot % sizeof(Address) != 0) return found;
+    const auto type = ELF64_R_TYPE(relocation.r_info);
+    // No number means one thing on x86-64 and another on AArch64.
+    if (type == R_X86_64_JUMP_SLOT || type == R_AARCH64_JUMP_SLOT) found.kind = Reference::call;
+    if (type == R_X86_64_GLOB_DAT || type == R_AARCH64_GLOB_DAT) found.kind = Reference::address;
+    if (type == R_X86_64_64 || type == R_AARCH64_ABS64) found.kind = Reference::data;
+    return found;
+}
+
+std::optional<Reference> Object::reference_to(const char* name) const {
+    std::optional<Reference> found;
+    for_each_reference([&](const Reference& each) {
+        if (same_name(each.name, name)) found = each;
+    });
+    return found;
+}
+
 bool Object::is_definition(std::uint32_t index, const char* name) const {
     const Symbol& candidate = symbols_[index];
     return candidate.st_shndx != SHN_UNDEF && candidate.st_value != 0 &&

@@ -5,11 +5,18 @@
 #include <link.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "base/units.h"
 
 namespace pinmalloc::elf {
+
+#if defined(__x86_64__) || defined(__aarch64__)
+inline constexpr bool can_rebind = true;
+#else
+inline constexpr bool can_rebind = false;
+#endif
 
 inline bool same_name(const char* one, const char* other) {
     for (; *one == *other; ++one, ++other) {
@@ -17,6 +24,22 @@ inline bool same_name(const char* one, const char* other) {
     }
     return false;
 }
+
+inline bool is_among(std::span<const char* const> names, const char* name) {
+    return std::ranges::any_of(names, [&](const char* each) { return same_name(each, name); });
+}
+
+// A relocation that names a symbol. Unless its kind is `other`, its slot holds that symbol's
+// address.
+struct Reference {
+    enum Kind { other, call, address, data };  // The PLT's, the GOT's, an initialised pointer.
+
+    const char* name;
+    Kind kind;
+    Address slot;
+
+    void* target() const { return __atomic_load_n(pointer_to<void*>(slot), __ATOMIC_RELAXED); }
+};
 
 class Object {
   public:
@@ -37,19 +60,21 @@ class Object {
     // The bytes that it occupies; none if it is not defined here.
     Range extent(const char* name) const;
 
-    // Calls `visit(name, relocation, address)` for each relocation that names a symbol.
+    std::optional<Reference> reference_to(const char* name) const;
+
+    // Calls `visit(const Reference&)`.
     template <typename Visit>
     void for_each_reference(Visit visit) const {
         for (const std::span<const Relocation> table : {data_relocations_, call_relocations_}) {
             for (const Relocation& relocation : table) {
                 const std::size_t index = ELF64_R_SYM(relocation.r_info);
-                if (index == 0) continue;
-                visit(names_ + symbols_[index].st_name, relocation, base_ + relocation.r_offset);
+                if (index != 0) visit(reference(relocation, symbols_[index]));
             }
         }
     }
 
   private:
+    Reference reference(const Relocation& relocation, const Symbol& named) const;
     bool is_definition(std::uint32_t index, const char* name) const;
 
     Address base_;

@@ -72,4 +72,5 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     .settings = settings,
     .tally = &process_tally,
     .intercept = intercept,
+    .listen_for_objects = hooks::listen_for_objects,
 };

@@ -12,5 +12,4 @@ namespace pinmalloc::ptmalloc {
 void start();
 // Has the loader give an RTLD_DEEPBIND plug-in our functions that take a block.
 void prepare_deep_binding();
-void catch_up();
 }  // namespace pinmalloc::ptmalloc

@@ -4,7 +4,8 @@
 #include "base/attributes.h"
 #include "base/failure.h"
 #include "base/tally.h"
-#include "hooks/calls/funnel.h"
+#include "elf/new_objects.h"
+#include "hooks/calls/entry.h"
 #include "report/participants.h"
 #include "report/thread_record.h"
 
@@ -25,6 +26,7 @@ struct PrivateTable {
     // Starts watching, as a subscription does, and puts `interceptor` in the one slot for good.
     // Returns 0, or -1 with errno set: ENOTSUP, or EEXIST if the slot holds another.
     int (*intercept)(hooks::Interceptor* interceptor);
+    void (*listen_for_objects)(elf::ObjectListener& listener);
 };
 
 // Raise the number in the name when a release changes the table, or a type that it leads to. The

@@ -5,7 +5,7 @@
 
 #include "elf/image.h"
 #include "elf/search_order.h"
-#include "hooks/calls/funnel.h"
+#include "hooks/calls/entry.h"
 #include "hooks/patch/machine.h"
 
 namespace pinmalloc::runtime {
@@ -13,19 +13,19 @@ namespace {
 
 using namespace hooks;
 
-// Most calls skip the funnel while nobody watches.
+// Most calls skip handle() while nobody watches.
 class Probing : Immovable {
   public:
     Probing() { watchers += static_cast<unsigned>(Watcher::each_probe); }
     ~Probing() { watchers -= static_cast<unsigned>(Watcher::each_probe); }
 
-    bool saw_a_call() const { return calls_passed() != calls_before_; }
+    bool saw_a_call() const { return calls_handled() != calls_before_; }
 
   private:
-    unsigned calls_before_ = calls_passed();
+    unsigned calls_before_ = calls_handled();
 };
 
-// Whether a call of `name` comes through the funnel. The arguments are ones that the kernel
+// Whether a call of `name` reaches handle(). The arguments are ones that the kernel
 // refuses.
 template <typename... Arguments>
 bool arrives(const char* name, Arguments... arguments) {

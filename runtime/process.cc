@@ -151,10 +151,7 @@ constinit const hooks::Host hooks::host{
         [] {
             if constexpr (memory_manager::is_bundled) ptmalloc::prepare_deep_binding();
         },
-    .catch_up =
-        [] {
-            if constexpr (memory_manager::is_bundled) ptmalloc::catch_up();
-        },
+    .loader_hook = hooks::loader_hook,
 };
 
 }  // namespace pinmalloc

@@ -11,7 +11,6 @@
 #include "base/attributes.h"
 #include "base/message.h"
 #include "elf/image.h"
-#include "elf/next.h"
 #include "elf/search_order.h"
 #include "report/dispatcher.h"
 #include "report/last_error.h"
@@ -64,13 +63,6 @@ bool needs_feeding(lam_memory_unpin_t* handle_free) {
            image->object().definition("malloc") != elf::first_definition("malloc");
 }
 
-// It may have come with us in a dlopen, and we are never unloaded.
-void keep_loaded(lam_memory_unpin_t* handle_free) {
-    const auto image = elf::image_at(reinterpret_cast<void*>(handle_free));
-    auto* open = elf::next<"dlopen", void*(const char*, int)>();
-    if (image && open != nullptr) open(image->path(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-}
-
 }  // namespace
 
 void lam::start() {
@@ -87,7 +79,8 @@ void lam::start() {
         if (role == Role::displaced && !needs_feeding(handle_free)) handle_free = nullptr;
     }
     if (role == Role::none || (in_front == nullptr && behind == nullptr)) return;
-    if (!elf::interposes("munmap")) keep_loaded(behind);  // The loader keeps the one in front.
+    // It may have come with us in a dlopen. The loader keeps the one in front.
+    if (!elf::interposes("munmap")) elf::keep_loaded(reinterpret_cast<void*>(behind));
     if (const Failure failure =
             runtime::watch_and_subscribe({.before = feed_foreign_definitions, .classic = true})) {
         warn("this MPI's lam_handle_free will hear of no release: %s", failure.reason);

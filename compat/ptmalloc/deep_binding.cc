@@ -4,8 +4,6 @@
 
 #include "base/message.h"
 #include "elf/search_order.h"
-#include "hooks/calls/names.h"
-#include "hooks/patch/machine.h"
 #include "runtime/memory_manager.h"
 
 namespace pinmalloc::ptmalloc {
@@ -52,18 +50,15 @@ void prepare_deep_binding() {
 void finish_deep_binding(const elf::Image& image) {
     if (!prepared) return;
     const elf::Object libc = elf::libc_object();
-    image.object().for_each_reference([&](const char* name, const auto& relocation, Address slot) {
-        const hooks::machine::Slot kind = hooks::machine::slot_of(ELF64_R_TYPE(relocation.r_info));
-        if (kind == hooks::machine::Slot::other || slot % sizeof(Address) != 0) return;
-        if (!hooks::is_among(making_functions, name) && !hooks::is_among(taking_functions, name)) {
-            return;
-        }
-        const Address target = __atomic_load_n(pointer_to<Address>(slot), __ATOMIC_RELAXED);
-        const bool unbound = kind == hooks::machine::Slot::call && image.range().contains(target);
-        if (unbound ? only_we_and_libc_define(name) : target == address_of(libc.definition(name))) {
-            // If this fails too, a warning has been given.
-            (void)image.store(slot, address_of(elf::own_object().definition(name)));
-        }
+    // If this fails too, a warning has been given.
+    image.rebind([&](const elf::Reference& reference) -> void* {
+        const char* name = reference.name;
+        if (!elf::is_among(making_functions, name) && !elf::is_among(taking_functions, name))
+            return nullptr;
+        const bool to_glibc = image.is_unbound(reference)
+                                  ? only_we_and_libc_define(name)
+                                  : reference.target() == libc.definition(name);
+        return to_glibc ? elf::own_object().definition(name) : nullptr;
     });
 }
 

@@ -4,8 +4,6 @@
 
 #include "compat/ptmalloc/hook_variables.h"
 #include "elf/search_order.h"
-#include "hooks/calls/names.h"
-#include "hooks/patch/machine.h"
 #include "runtime/memory_manager.h"
 
 #pragma weak __malloc_initialize_hook
@@ -22,11 +20,10 @@ bool is_allocator(const elf::Object& object) { return object.defines("malloc"); 
 
 bool refers_to_hooks(const elf::Object& object) {
     bool found = false;
-    object.for_each_reference([&](const char* name, const auto& relocation, Address /*slot*/) {
+    object.for_each_reference([&](const elf::Reference& each) {
         // Skipping calls leaves the names of lazily bound functions out of memory.
-        if (hooks::machine::slot_of(ELF64_R_TYPE(relocation.r_info)) == hooks::machine::Slot::call)
-            return;
-        found = found || (name[0] == '_' && name[1] == '_' && hooks::is_among(variables, name));
+        found = found || (each.kind != elf::Reference::call && each.name[0] == '_' &&
+                          elf::is_among(variables, each.name));
     });
     return found;
 }

@@ -17,12 +17,11 @@ namespace {
     constexpr const char* symbol = "ibv_reg_mr_iova2";
     const void* own = dlvsym(RTLD_NEXT, symbol, "IBVERBS_1.8");
     const std::optional<elf::Image> library = elf::image_at(own);
-    if (!library) return;
-    library->object().for_each_reference([&](const char* name, const auto&, Address slot) {
-        if (elf::same_name(name, symbol) && !library->store(slot, address_of(own))) {
-            warn("cannot rebind %s: do not take ibv_reg_mr from a dlopen handle", library->path());
-        }
-    });
+    const auto choose = [&](const elf::Reference& each) {
+        return elf::same_name(each.name, symbol) ? own : nullptr;
+    };
+    if (library && !library->rebind(choose))
+        warn("cannot rebind %s: do not take ibv_reg_mr from a dlopen handle", library->path());
 }
 
 }  // namespace

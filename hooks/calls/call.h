@@ -13,6 +13,8 @@ namespace pinmalloc::hooks {
 static_assert(sizeof(long) == 8, "pinmalloc needs a 64-bit machine");
 
 // The numbers that some architectures or older headers lack. The kernel has no negative one.
+inline constexpr long any_call = -1;  // syscall() takes its number from its caller.
+inline constexpr long no_call = -5;
 inline constexpr long sys_sbrk = -2;
 inline constexpr long sys_openat2 = 437;
 inline constexpr long sys_process_madvise = 440;
@@ -49,41 +51,14 @@ inline long call_kernel(const Call& call) {
 
 // The calls that change the address space: those that UCX's interface has events for.
 constexpr bool is_memory_call(long number) {
-    switch (number) {
-        case SYS_mmap:
-        case SYS_munmap:
-        case SYS_mremap:
-        case SYS_madvise:
-        case SYS_shmat:
-        case SYS_shmdt:
-        case SYS_brk:
-        case sys_sbrk: return true;
-        default: return false;
-    }
+    return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap ||
+           number == SYS_madvise || number == SYS_shmat || number == SYS_shmdt ||
+           number == SYS_brk || number == sys_sbrk;
 }
 
 constexpr bool only_marks(long number) {
     return number == SYS_mprotect || number == SYS_pkey_mprotect || number == SYS_mlock ||
            number == SYS_mlock2;
 }
-
-// Every call that can release pages or mark them.
-constexpr bool is_hooked(long number) {
-    switch (number) {
-        case sys_process_madvise:
-        case SYS_remap_file_pages:
-        case SYS_truncate:
-        case SYS_ftruncate:
-        case SYS_fallocate:
-        case sys_open:
-        case sys_creat:
-        case SYS_openat:
-        case sys_openat2: return true;
-        default: return is_memory_call(number) || only_marks(number);
-    }
-}
-
-// is_hooked() as a table, for syscall(), where every other call must pass at once.
-extern "C" [[gnu::visibility("hidden")]] const std::array<bool, 512> pinmalloc_hooked_numbers;
 
 }  // namespace pinmalloc::hooks

@@ -11,8 +11,8 @@ struct Host {
     void (*note_mark)(Range range, Mark mark);
     // Before each dlopen with RTLD_DEEPBIND.
     void (*before_deep_binding)();
-    // After such a dlopen, and at each dlsym: there may be new objects. Must not allocate.
-    void (*catch_up)();
+    // Our dlopen or dlsym, even where they are not exported; null for any other name.
+    void* (*loader_hook)(const char* name);
 };
 extern const Host host;
 

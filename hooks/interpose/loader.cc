@@ -7,8 +7,8 @@
 #include "base/guards.h"
 #include "elf/image.h"
 #include "elf/next.h"
+#include "hooks/calls/functions.h"
 #include "hooks/calls/host.h"
-#include "hooks/calls/names.h"
 #include "hooks/interpose/neighbours.h"
 #include "hooks/interpose/unloading.h"
 #include "hooks/patch/bypass.h"
@@ -35,15 +35,10 @@ void* call_as(const void* caller, void* function, First first, Second second) {
                                        to_word(second));
 }
 
-void notice_new_objects() {
-    catch_up();
-    host.catch_up();
-}
-
-void* open_and_catch_up(const char* file, int flags) {
+void* open_and_announce(const char* file, int flags) {
     void* handle = call_as(__builtin_return_address(0), elf::next<"dlopen">(), file, flags);
     const KeepErrno keep_errno;
-    notice_new_objects();
+    elf::announce_new_objects();
     return handle;
 }
 
@@ -57,7 +52,7 @@ void* look_up_in_object(void* handle, const char* name) {
     void* found = call_as(__builtin_return_address(0), elf::next<"dlsym">(), handle, name);
     if (found != nullptr &&
         (found == elf::libc_object().definition(name) || found == elf::next_definition(name))) {
-        note_bypass(kind_of_release(name));
+        note_bypass(hooked_function(name)->sees);
     }
     return found;
 }
@@ -72,6 +67,13 @@ std::optional<elf::Object> object_at(const void* address) {
 
 }  // namespace
 
+void* loader_hook(const char* name) {
+    if (elf::same_name(name, "dlopen"))
+        return reinterpret_cast<void*>(machine::pinmalloc_wrap_dlopen);
+    return elf::same_name(name, "dlsym") ? reinterpret_cast<void*>(machine::pinmalloc_wrap_dlsym)
+                                         : nullptr;
+}
+
 [[gnu::used]] void* machine::pinmalloc_route_dlopen(const char* /*file*/, int flags,
                                                     const void* caller) {
     note_permanent_objects();
@@ -81,24 +83,24 @@ std::optional<elf::Object> object_at(const void* address) {
         start_rebinding();
         host.before_deep_binding();
     }
-    // With no relay, the caller's first dlsym catches up.
-    if (!redirects_exist() || relay_for(caller) == 0) return elf::next<"dlopen">();
-    return reinterpret_cast<void*>(open_and_catch_up);
+    // With no relay, the caller's first dlsym announces them.
+    if (!elf::any_listener_is_prompt() || relay_for(caller) == 0) return elf::next<"dlopen">();
+    return reinterpret_cast<void*>(open_and_announce);
 }
 
 [[gnu::used]] void* machine::pinmalloc_route_dlsym(void* handle, const char* name,
                                                    const void* caller) {
-    notice_new_objects();
-    if (handle == RTLD_DEFAULT || !is_interposed(name) || !elf::interposes(name))
+    elf::announce_new_objects();
+    const Function* const function = hooked_function(name);
+    if (handle == RTLD_DEFAULT || function == nullptr || !elf::interposes(name))
         return elf::next<"dlsym">();
     const std::optional<elf::Object> asker = object_at(caller);
     // An interposer asks for what it forwards to, and its callers pass us on their way.
     if (handle == RTLD_NEXT && asker && asker->defines(name)) return elf::next<"dlsym">();
     const bool neighbour = handle == RTLD_NEXT && asker && is_neighbour(*asker);
-    const unsigned kind = kind_of_release(name);
-    if (!neighbour && kind == 0) return elf::next<"dlsym">();
+    if (!neighbour && function->sees == 0) return elf::next<"dlsym">();
     if (relay_for(caller) == 0) {
-        note_bypass(kind);  // The answer cannot be looked at.
+        note_bypass(function->sees);  // The answer cannot be looked at.
         return elf::next<"dlsym">();
     }
     return reinterpret_cast<void*>(neighbour ? look_up_for_neighbour : look_up_in_object);
@@ -107,8 +109,9 @@ std::optional<elf::Object> object_at(const void* address) {
 // Our functions have no version, so dlvsym never answers with one of them.
 [[gnu::used]] void* machine::pinmalloc_route_dlvsym(void* /*handle*/, const char* name,
                                                     const void* /*caller*/) {
-    const unsigned kind = kind_of_release(name);
-    if (kind != 0 && elf::interposes(name)) note_bypass(kind);
+    const Function* const function = hooked_function(name);
+    if (function != nullptr && function->sees != 0 && elf::interposes(name))
+        note_bypass(function->sees);
     return elf::next<"dlvsym">();
 }
 

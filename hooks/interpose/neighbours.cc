@@ -4,7 +4,7 @@
 
 #include "elf/image.h"
 #include "elf/search_order.h"
-#include "hooks/calls/names.h"
+#include "hooks/calls/functions.h"
 #include "hooks/patch/bypass.h"
 
 namespace pinmalloc::hooks {
@@ -21,11 +21,9 @@ bool is_ucx(const elf::Object& object) { return object.defines("ucm_set_global_o
 
 // The options that this UCX is bound to: the program or libpinmalloc-ucm may define them too.
 const UcxOptions* options_of(const elf::Object& ucx) {
-    const void* options = ucx.definition("ucm_global_opts");
-    ucx.for_each_reference([&](const char* name, const auto& /*relocation*/, Address slot) {
-        if (elf::same_name(name, "ucm_global_opts")) options = *pointer_to<const void*>(slot);
-    });
-    return static_cast<const UcxOptions*>(options);
+    const std::optional<elf::Reference> bound = ucx.reference_to("ucm_global_opts");
+    return static_cast<const UcxOptions*>(bound ? bound->target()
+                                                : ucx.definition("ucm_global_opts"));
 }
 
 bool rewrites_relocations(const void* caller) {
@@ -41,9 +39,10 @@ bool rewrites_relocations(const void* caller) {
 // was loaded along with us could still find them, so they are struck from our table of symbols.
 void withdraw_if_late() {
     if (elf::fully_static() || elf::interposes("munmap")) return;
-    const std::optional<elf::Image> self = elf::image_at(&memory_functions);
-    for (const char* name : memory_functions) {
-        const elf::Object::Symbol* symbol = self ? self->object().symbol(name) : nullptr;
+    const std::optional<elf::Image> self = elf::image_at(&functions);
+    for (const Function& function : functions) {
+        if (!self || !is_memory_call(function.number)) continue;
+        const elf::Object::Symbol* symbol = self->object().symbol(function.name);
         if (symbol != nullptr) (void)self->store(address_of(&symbol->st_value), 0);
     }
 }
@@ -53,13 +52,10 @@ bool is_neighbour(const elf::Object& object) {
 }
 
 bool ucx_serves_malloc() {
-    const void* target = nullptr;
-    elf::libc_object().for_each_reference([&](const char* name, const auto&, Address slot) {
-        if (elf::same_name(name, "malloc")) target = *pointer_to<const void*>(slot);
-    });
+    const std::optional<elf::Reference> bound = elf::libc_object().reference_to("malloc");
     // Mostly known without the loader's lock.
-    if (target == nullptr || target == elf::own_object().definition("malloc")) return false;
-    const std::optional<elf::Image> image = elf::image_at(target);
+    if (!bound || bound->target() == elf::own_object().definition("malloc")) return false;
+    const std::optional<elf::Image> image = elf::image_at(bound->target());
     return image && is_ucx(image->object());
 }
 

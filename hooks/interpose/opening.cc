@@ -56,82 +56,29 @@ FILE* reopen(const char* path, const char* mode, FILE* stream) {
 
 }  // namespace
 
-// `mode` is there only if the flags call for it; otherwise its register's value is passed on
-// unread.
-PINMALLOC_WRAPPER int pinmalloc_wrap_open(const char* path, int flags, mode_t mode) {
-    return open_with<"open", Open>(AT_FDCWD, path, flags, path, flags, mode);
-}
+// libc has each of these under several names. `mode` is there only if the flags call for it;
+// otherwise its register's value is passed on unread.
+// clang-format off
+#define OPEN(name) PINMALLOC_WRAPPER int pinmalloc_wrap_##name(const char* path, int flags, mode_t mode) { \
+    return open_with<#name, Open>(AT_FDCWD, path, flags, path, flags, mode); }
+#define OPENAT(name) PINMALLOC_WRAPPER int pinmalloc_wrap_##name(int at, const char* path, int flags, mode_t mode) { \
+    return open_with<#name, OpenAt>(at, path, flags, at, path, flags, mode); }
+#define CREAT(name) PINMALLOC_WRAPPER int pinmalloc_wrap_##name(const char* path, mode_t mode) { \
+    return open_with<#name, Creat>(AT_FDCWD, path, O_TRUNC, path, mode); }
+#define FOPEN(name) PINMALLOC_WRAPPER FILE* pinmalloc_wrap_##name(const char* path, const char* mode) { \
+    return open_with<#name, Fopen>(AT_FDCWD, path, flags_of(mode), path, mode); }
+#define FREOPEN(name) PINMALLOC_WRAPPER FILE* pinmalloc_wrap_##name(const char* path, const char* mode, FILE* stream) { \
+    return reopen<#name>(path, mode, stream); }
 
-PINMALLOC_WRAPPER int pinmalloc_wrap_open64(const char* path, int flags, mode_t mode) {
-    return open_with<"open64", Open>(AT_FDCWD, path, flags, path, flags, mode);
-}
+// The names that end in _2 are what _FORTIFY_SOURCE calls where there is no mode.
+OPEN(open) OPEN(open64) OPEN(__open) OPEN(__open64) OPEN(__open_2) OPEN(__open64_2)
+OPENAT(openat) OPENAT(openat64) OPENAT(__openat_2) OPENAT(__openat64_2)
+CREAT(creat) CREAT(creat64)
+FOPEN(fopen) FOPEN(fopen64) FOPEN(setmntent)
+FREOPEN(freopen) FREOPEN(freopen64)
+    // clang-format on
 
-PINMALLOC_WRAPPER int pinmalloc_wrap_openat(int folder, const char* path, int flags, mode_t mode) {
-    return open_with<"openat", OpenAt>(folder, path, flags, folder, path, flags, mode);
-}
-
-PINMALLOC_WRAPPER int pinmalloc_wrap_openat64(int folder, const char* path, int flags,
-                                              mode_t mode) {
-    return open_with<"openat64", OpenAt>(folder, path, flags, folder, path, flags, mode);
-}
-
-// What _FORTIFY_SOURCE turns the four above into.
-PINMALLOC_WRAPPER int pinmalloc_wrap___open_2(const char* path, int flags) {
-    return open_with<"__open_2", int(const char*, int)>(AT_FDCWD, path, flags, path, flags);
-}
-
-PINMALLOC_WRAPPER int pinmalloc_wrap___open64_2(const char* path, int flags) {
-    return open_with<"__open64_2", int(const char*, int)>(AT_FDCWD, path, flags, path, flags);
-}
-
-PINMALLOC_WRAPPER int pinmalloc_wrap___openat_2(int folder, const char* path, int flags) {
-    return open_with<"__openat_2", int(int, const char*, int)>(folder, path, flags, folder, path,
-                                                               flags);
-}
-
-PINMALLOC_WRAPPER int pinmalloc_wrap___openat64_2(int folder, const char* path, int flags) {
-    return open_with<"__openat64_2", int(int, const char*, int)>(folder, path, flags, folder, path,
-                                                                 flags);
-}
-
-// libc's second names for open.
-PINMALLOC_WRAPPER int pinmalloc_wrap___open(const char* path, int flags, mode_t mode) {
-    return open_with<"__open", Open>(AT_FDCWD, path, flags, path, flags, mode);
-}
-
-PINMALLOC_WRAPPER int pinmalloc_wrap___open64(const char* path, int flags, mode_t mode) {
-    return open_with<"__open64", Open>(AT_FDCWD, path, flags, path, flags, mode);
-}
-
-PINMALLOC_WRAPPER int pinmalloc_wrap_creat(const char* path, mode_t mode) {
-    return open_with<"creat", Creat>(AT_FDCWD, path, O_TRUNC, path, mode);
-}
-
-PINMALLOC_WRAPPER int pinmalloc_wrap_creat64(const char* path, mode_t mode) {
-    return open_with<"creat64", Creat>(AT_FDCWD, path, O_TRUNC, path, mode);
-}
-
-PINMALLOC_WRAPPER FILE* pinmalloc_wrap_fopen(const char* path, const char* mode) {
-    return open_with<"fopen", Fopen>(AT_FDCWD, path, flags_of(mode), path, mode);
-}
-
-PINMALLOC_WRAPPER FILE* pinmalloc_wrap_fopen64(const char* path, const char* mode) {
-    return open_with<"fopen64", Fopen>(AT_FDCWD, path, flags_of(mode), path, mode);
-}
-
-PINMALLOC_WRAPPER FILE* pinmalloc_wrap_setmntent(const char* path, const char* mode) {
-    return open_with<"setmntent", Fopen>(AT_FDCWD, path, flags_of(mode), path, mode);
-}
-
-PINMALLOC_WRAPPER FILE* pinmalloc_wrap_freopen(const char* path, const char* mode, FILE* stream) {
-    return reopen<"freopen">(path, mode, stream);
-}
-
-PINMALLOC_WRAPPER FILE* pinmalloc_wrap_freopen64(const char* path, const char* mode, FILE* stream) {
-    return reopen<"freopen64">(path, mode, stream);
-}
-
-PINMALLOC_WRAPPER int pinmalloc_wrap_shm_open(const char* name, int flags, mode_t mode) {
+    PINMALLOC_WRAPPER int pinmalloc_wrap_shm_open(const char* name, int flags, mode_t mode) {
     char path[sizeof "/dev/shm/" + NAME_MAX] = "";
     if ((flags & O_TRUNC) != 0)
         snprintf(path, sizeof path, "/dev/shm/%s", name + strspn(name, "/"));

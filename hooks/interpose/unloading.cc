@@ -2,12 +2,9 @@
 // as the last of its destructors, so that is where it is reported.
 #include "hooks/interpose/unloading.h"
 
-#include <utility>
-
-#include "elf/image.h"
+#include "elf/new_objects.h"
 #include "elf/next.h"
 #include "hooks/patch/patcher.h"
-#include "hooks/relocate/redirect.h"
 #include "report/report_set.h"
 
 namespace pinmalloc::hooks {
@@ -18,14 +15,6 @@ constinit std::atomic<std::size_t> permanent_objects{0};
 // Those of this thread's outermost dlclose, which also unmaps what a nested one has closed.
 PINMALLOC_THREAD_LOCAL ReportSet* closing = nullptr;
 
-bool announces_its_end(const elf::Image& image) {
-    bool found = false;
-    image.object().for_each_reference([&](const char* name, const auto& /*relocation*/, Address) {
-        found = found || elf::same_name(name, "__cxa_finalize");
-    });
-    return found;
-}
-
 // The rare objects that were linked without the C start files might go with any dlclose. They are
 // found one at a time, so that no handler runs under the loader's lock.
 void report_silent_objects(ReportSet& reports) {
@@ -33,7 +22,8 @@ void report_silent_objects(ReportSet& reports) {
         Range found{UINTPTR_MAX, UINTPTR_MAX};
         std::size_t index = 0;
         elf::for_each_image([&](const elf::Image& image) {
-            if (index++ < permanent_objects || announces_its_end(image)) return;
+            if (index++ < permanent_objects || image.object().reference_to("__cxa_finalize"))
+                return;
             const Range range = image.range();
             if (range.begin >= last.end && range.begin < found.begin) found = range;
         });
@@ -55,7 +45,7 @@ void note_permanent_objects() {
 PINMALLOC_WRAPPER int pinmalloc_wrap_dlclose(void* handle) {
     auto* const close = elf::next<"dlclose", int(void*)>();
     if (!anyone_watches() || closing != nullptr || libc_is_patched()) return close(handle);
-    catch_up();
+    elf::announce_new_objects();
     ReportSet reports;
     report_silent_objects(reports);
     closing = &reports;

@@ -1,6 +1,4 @@
 #ifdef __aarch64__
-#include <elf.h>
-
 #include <bit>
 #include <cstring>
 
@@ -124,15 +122,6 @@ elf::aarch64::Code words_of(Range code) {
 
 const bool supported = true;
 const Bytes stub_reach = 120_MiB;
-
-Slot slot_of(std::uint32_t relocation_type) {
-    switch (relocation_type) {
-        case R_AARCH64_JUMP_SLOT: return Slot::call;
-        case R_AARCH64_GLOB_DAT: return Slot::address;
-        case R_AARCH64_ABS64: return Slot::data;
-        default: return Slot::other;
-    }
-}
 
 // `ldp x29, x30, [sp], 16; ret` ends the _init of nearly every object.
 Address find_relay(Range code) {

@@ -13,11 +13,6 @@ namespace pinmalloc::hooks::machine {
 // If false, nothing else here does anything, and only interposition works.
 extern const bool supported;
 
-// ---- Relocations ----
-
-enum class Slot { other, call, address, data };  // The PLT's, the GOT's, an initialised pointer.
-Slot slot_of(std::uint32_t relocation_type);
-
 // ---- dlopen, dlsym and dlvsym, whose answer depends on the address that they return to ----
 
 using LoaderFunction = void*(const void* first, const void* second);
@@ -44,9 +39,6 @@ struct Site {
     Address patch;
     Address call;
 };
-
-// For the site in syscall(), which takes its number from its caller.
-inline constexpr long any_number = -1;
 
 // The first unpatched site in `code` that makes this call. A pure function of the bytes.
 std::optional<Site> find_site(Range code, long number);

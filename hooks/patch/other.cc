@@ -6,7 +6,6 @@ namespace pinmalloc::hooks::machine {
 const bool supported = false;
 const Bytes stub_reach = 0;
 
-Slot slot_of(std::uint32_t /*relocation_type*/) { return Slot::other; }
 void* pinmalloc_wrap_dlopen(const void* /*file*/, const void* /*flags*/) { return nullptr; }
 void* pinmalloc_wrap_dlsym(const void* /*handle*/, const void* /*name*/) { return nullptr; }
 Address find_relay(Range /*code*/) { return 0; }

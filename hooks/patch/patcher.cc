@@ -3,8 +3,10 @@
 #include <atomic>
 #include <csignal>
 
-#include "hooks/calls/funnel.h"
-#include "hooks/patch/functions.h"
+#include "elf/image.h"
+#include "elf/search_order.h"
+#include "hooks/calls/entry.h"
+#include "hooks/calls/functions.h"
 #include "hooks/patch/machine.h"
 #include "report/last_error.h"
 
@@ -16,6 +18,49 @@ constinit const char* failed_function = nullptr;
 constinit const char* obstacle = nullptr;
 constinit Range libc_code;
 constinit Range own_image;
+
+// Code that holds system calls to be diverted.
+struct Target : Function {
+    Range code;
+};
+
+// The targets that are loaded now. Takes the loader's lock.
+class Targets {
+  public:
+    Targets() {
+        const elf::Object libc = elf::libc_object();
+        for (const Function& function : functions) {
+            if (function.patch == Function::none || function.number < any_call) continue;
+            libc_hull = libc_hull.hull(libc.extent(function.name));
+            add(function, libc.extent(function.name));
+        }
+        elf::for_each_image([&](const elf::Image& image) {
+            if (image.range().contains(address_of(&patched))) own_image = image.range();
+            // The loader has its own copy of munmap, under no name.
+            if (image.object().defines("_rtld_global")) {
+                image.for_each_code_segment([&](Range code) {
+                    add({"the loader's munmap", 0, SYS_munmap, Function::required}, code);
+                });
+            }
+            // The one hook of UCX that does not end in syscall().
+            const Range code = image.object().extent("ucm_brk_syscall");
+            if (!code.empty()) add({"UCX's brk", 0, SYS_brk, Function::optional}, code);
+        });
+    }
+
+    std::span<const Target> all() const { return {targets_.data(), count_}; }
+
+    Range libc_hull;
+    Range own_image;
+
+  private:
+    void add(const Function& function, Range code) {
+        if (count_ < targets_.size()) targets_[count_++] = {function, code};
+    }
+
+    std::array<Target, 40> targets_{};
+    std::size_t count_ = 0;
+};
 
 // A thread can spin on a half-written site, so this one must neither reach it from a signal
 // handler, nor be left behind by a fork.
@@ -81,7 +126,7 @@ Outcome divert_function(Range code, long number) {
 }
 
 // Null if the function's calls will be seen.
-const char* obstacle_to(const PatchedFunction& function) {
+const char* obstacle_to(const Target& function) {
     switch (divert_function(function.code, function.number)) {
         case Outcome::diverted: return nullptr;
         case Outcome::no_room: return "there is no memory for a stub near it";
@@ -89,16 +134,15 @@ const char* obstacle_to(const PatchedFunction& function) {
         case Outcome::nothing_found: break;
     }
     // A neighbour's hook ends in syscall(), unless that is the very function which it has taken.
-    const bool chained =
-        function.number != machine::any_number && machine::starts_with_jump(function.code);
-    if (chained || !function.required) return nullptr;
+    const bool chained = function.number != any_call && machine::starts_with_jump(function.code);
+    if (chained || function.patch != Function::required) return nullptr;
     return "its code is not known: another version of libc, a breakpoint or a foreign patch";
 }
 
 void patch_again() {
-    const PatchedFunctions functions;
+    const Targets targets;
     const Patching patching;
-    for (const PatchedFunction& function : functions) {
+    for (const Target& function : targets.all()) {
         divert_function(function.code, function.number);
     }
 }
@@ -128,13 +172,14 @@ Failure patch_libc() {
                 "libc cannot be patched on this architecture: link or preload pinmalloc, ahead of "
                 "any other allocator"};
     }
+    if (elf::fully_static()) return {ENOTSUP, "a fully static libc cannot be patched"};
     if (patched) {
         patch_again();
         return {};
     }
-    const PatchedFunctions functions;  // Takes the loader's lock, so it comes first.
+    const Targets targets;  // Takes the loader's lock, so it comes first.
     const Patching patching;
-    for (const PatchedFunction& function : functions) {
+    for (const Target& function : targets.all()) {
         if (patched || obstacle != nullptr) break;
         failed_function = function.name;
         obstacle = obstacle_to(function);
@@ -146,8 +191,8 @@ Failure patch_libc() {
                        failed_function, obstacle);
     }
     if (patched) return {};
-    libc_code = functions.libc_hull();
-    own_image = functions.own_image();
+    libc_code = targets.libc_hull;
+    own_image = targets.own_image;
     patched = true;
     return {};
 }
@@ -156,7 +201,7 @@ bool libc_is_patched() { return patched; }
 
 [[gnu::used]] long machine::pinmalloc_on_site(const Call* call) {
     if (is_neighbours_mprotect(*call)) return pass_neighbours_mprotect(*call);
-    return may_skip(*call) ? call_kernel(*call) : pass(*call, call_kernel);
+    return may_skip(*call) ? call_kernel(*call) : handle(*call, call_kernel);
 }
 
 }  // namespace pinmalloc::hooks

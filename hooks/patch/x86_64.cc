@@ -1,6 +1,4 @@
 #ifdef __x86_64__
-#include <elf.h>
-
 #include <cstring>
 
 #include "elf/x86_64_decoder.h"
@@ -112,15 +110,6 @@ elf::x86_64::Code bytes_of(Range code) {
 
 const bool supported = true;
 const Bytes stub_reach = 1_GiB;
-
-Slot slot_of(std::uint32_t relocation_type) {
-    switch (relocation_type) {
-        case R_X86_64_JUMP_SLOT: return Slot::call;
-        case R_X86_64_GLOB_DAT: return Slot::address;
-        case R_X86_64_64: return Slot::data;
-        default: return Slot::other;
-    }
-}
 
 // `call *%rax; add $8, %rsp; ret` ends the _init of nearly every object. As it holds a real call,
 // a shadow stack has no objection.

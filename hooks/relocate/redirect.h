@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/failure.h"
+#include "elf/new_objects.h"
 
 namespace pinmalloc::hooks {
 
@@ -15,10 +16,7 @@ bool is_redirected(const char* symbol);
 // them after all. A slot that a neighbour has taken is left alone.
 void start_rebinding();
 
-// Whether objects that are loaded from now on need catch_up().
-bool redirects_exist();
-
-// Applies every redirection to the objects that have been loaded since the last time.
-void catch_up();
+// elf::listen(), also where no call to dlopen would reach us by itself.
+void listen_for_objects(elf::ObjectListener& listener);
 
 }  // namespace pinmalloc::hooks

@@ -15,7 +15,7 @@ namespace pinmalloc::hooks {
 using Forward = long(const Call& call);
 
 // Notes the call's marks, reports its releases, and forwards it.
-long pass(const Call& call, Forward* forward);
+long handle(const Call& call, Forward* forward);
 
 // The rest of an intercepted call: the reports, and the call itself.
 struct Onward {
@@ -31,7 +31,7 @@ struct Onward {
 using Interceptor = long(const Call& call, Onward onward);
 inline constinit std::atomic<Interceptor*> interceptor{nullptr};
 
-// Whether a call may skip pass(). With a constant number this comes down to a test or two.
+// Whether a call may skip handle(). With a constant number this comes down to a test or two.
 [[gnu::always_inline]] inline bool may_skip(const Call& call) {
     if (is_memory_call(call.number) && interceptor.load(std::memory_order_relaxed) != nullptr) {
         return false;
@@ -55,7 +55,7 @@ inline constinit std::atomic<Interceptor*> interceptor{nullptr};
     }
 }
 
-// How many calls this thread has sent through pass(): what a probe of the hooks looks at.
-unsigned calls_passed();
+// How many calls this thread has sent through handle(): what a probe of the hooks looks at.
+unsigned calls_handled();
 
 }  // namespace pinmalloc::hooks

@@ -1,10 +1,11 @@
-#include "hooks/calls/funnel.h"
+#include "hooks/calls/entry.h"
 
 #include <utility>
 
 #include "base/attributes.h"
 #include "hooks/calls/effects.h"
 #include "hooks/calls/files.h"
+#include "hooks/calls/functions.h"
 
 namespace pinmalloc::hooks {
 namespace {
@@ -17,9 +18,9 @@ struct Forwarded {
     Address frame = 0;
 };
 PINMALLOC_THREAD_LOCAL Forwarded being_forwarded;
-PINMALLOC_THREAD_LOCAL unsigned passed = 0;
+PINMALLOC_THREAD_LOCAL unsigned handled = 0;
 
-std::size_t telling_arguments(long number) {
+std::size_t significant_arguments(long number) {
     switch (number) {
         case SYS_brk:
         case SYS_shmdt: return 1;
@@ -33,8 +34,9 @@ std::size_t telling_arguments(long number) {
     }
 }
 
-bool is_echo(const Call& call, Forward* forward) {
-    // An echo comes deeper in the stack, and by another entry. Otherwise a longjmp has left this.
+bool is_being_forwarded(const Call& call, Forward* forward) {
+    // A forwarded call comes by again deeper in the stack, and through another hook. If this frame
+    // is no deeper, a longjmp has abandoned that call.
     if (address_of(__builtin_frame_address(0)) >= being_forwarded.frame) being_forwarded = {};
     if (forward == being_forwarded.by) return false;
     const Call& outer = being_forwarded.call;
@@ -48,7 +50,8 @@ bool is_echo(const Call& call, Forward* forward) {
         return now == before || (before < 0 && now == static_cast<unsigned>(before));
     };
     const auto* begin = outer.arguments.begin();
-    return std::equal(begin, begin + telling_arguments(call.number), call.arguments.begin(), same);
+    return std::equal(begin, begin + significant_arguments(call.number), call.arguments.begin(),
+                      same);
 }
 
 long perform(const Call& call, Forward* forward) {
@@ -68,13 +71,16 @@ long perform(const Call& call, Forward* forward) {
 
 [[gnu::used]] constinit const std::array<bool, 512> pinmalloc_hooked_numbers = [] {
     std::array<bool, 512> table{};
-    for (long number = 0; number < 512; ++number) table[number] = is_hooked(number);
+    for (const Function& function : functions) {
+        if (function.number >= 0) table[function.number] = true;
+    }
+    if (sys_open >= 0) table[sys_open] = true;  // No function of libc makes it.
     return table;
 }();
 
-long pass(const Call& call, Forward* forward) {
-    ++passed;
-    if (is_echo(call, forward)) return forward(call);
+long handle(const Call& call, Forward* forward) {
+    ++handled;
+    if (is_being_forwarded(call, forward)) return forward(call);
     Interceptor* const intercept = interceptor.load(std::memory_order_acquire);
     if (intercept != nullptr && is_memory_call(call.number)) {
         return intercept(call, {perform, forward});
@@ -82,6 +88,6 @@ long pass(const Call& call, Forward* forward) {
     return perform(call, forward);
 }
 
-unsigned calls_passed() { return passed; }
+unsigned calls_handled() { return handled; }
 
 }  // namespace pinmalloc::hooks
