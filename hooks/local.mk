@@ -15,7 +15,6 @@ libpinmalloc_la_SOURCES += \
     hooks/calls/advice.h \
     hooks/calls/call.h \
     hooks/calls/effects.cc hooks/calls/effects.h \
-    hooks/calls/errors.h \
     hooks/calls/files.cc hooks/calls/files.h \
     hooks/calls/entry.cc hooks/calls/entry.h \
     hooks/calls/functions.def hooks/calls/functions.h \
@@ -28,7 +27,6 @@ libpinmalloc_la_SOURCES += \
     hooks/interpose/threads.cc hooks/interpose/threads.h \
     hooks/interpose/unloading.cc hooks/interpose/unloading.h \
     hooks/patch/aarch64.cc \
-    hooks/patch/bypass.cc hooks/patch/bypass.h \
     hooks/patch/machine.h \
     hooks/patch/other.cc \
     hooks/patch/patcher.cc hooks/patch/patcher.h \

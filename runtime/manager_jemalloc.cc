@@ -12,7 +12,7 @@
 
 #include "base/attributes.h"
 #include "base/text.h"
-#include "hooks/patch/bypass.h"
+#include "hooks/patch/patcher.h"
 #include "report/dispatcher.h"
 #include "runtime/memory_manager.h"
 

@@ -7,7 +7,6 @@
 #include "elf/search_order.h"
 #include "hooks/calls/files.h"
 #include "hooks/interpose/neighbours.h"
-#include "hooks/patch/bypass.h"
 #include "hooks/patch/patcher.h"
 #include "hooks/relocate/redirect.h"
 #include "report/coverage.h"

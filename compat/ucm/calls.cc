@@ -7,7 +7,7 @@
 
 #include "base/attributes.h"
 #include "compat/ucm/events.h"
-#include "hooks/calls/errors.h"
+#include "hooks/calls/call.h"
 
 using namespace pinmalloc;
 using hooks::Call;

@@ -8,8 +8,8 @@
 
 #include "base/attributes.h"
 #include "compat/ucm/handlers.h"
+#include "hooks/calls/call.h"
 #include "hooks/calls/entry.h"
-#include "hooks/calls/errors.h"
 #include "runtime/private_table.h"
 
 namespace pinmalloc::ucm {

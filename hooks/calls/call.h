@@ -49,6 +49,20 @@ inline long call_kernel(const Call& call) {
     return raw_syscall(call.number, a, b, c, d, e, f);
 }
 
+// Between libc's way to fail, with -1 and errno, and the kernel's.
+template <typename CallLibc>
+long to_kernel(CallLibc call_libc) {
+    const KeepErrno keep_errno;
+    const long result = to_word(call_libc());
+    return result == -1 ? -errno : result;
+}
+
+inline long to_libc(long result) {
+    if (!is_error(result)) return result;
+    errno = static_cast<int>(-result);
+    return -1;
+}
+
 // The calls that change the address space: those that UCX's interface has events for.
 constexpr bool is_memory_call(long number) {
     return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap ||

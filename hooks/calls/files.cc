@@ -13,18 +13,18 @@
 namespace pinmalloc::hooks {
 namespace {
 
-// One stamp for each hash of an inode number: 0 if no such file was ever mapped, and a new odd
+// One generation for each hash of an inode number: 0 if no such file was ever mapped, and a new odd
 // value after each mapping. A search that finds nothing clears it, unless a mapping came in the
 // meantime.
-using Stamp = std::atomic<std::uint32_t>;
-constinit std::array<Stamp, 65536> stamps{};
-constinit Stamp next_stamp{1};
+using Generation = std::atomic<std::uint32_t>;
+constinit std::array<Generation, 65536> generations{};
+constinit Generation next_generation{1};
 
-// A search can overlook a mapping that moves. So it clears a stamp to this even value, which holds
-// only until the next move.
-constinit Stamp cleared{2};
+// A search can overlook a mapping that moves. So it clears a generation to this even value, which
+// holds only until the next move.
+constinit Generation cleared{2};
 
-bool may_be_mapped(std::uint32_t stamp) { return stamp != 0 && stamp != cleared; }
+bool may_be_mapped(std::uint32_t generation) { return generation != 0 && generation != cleared; }
 
 constinit std::atomic<bool> tracking{false};
 constinit std::atomic<bool> filter_is_complete{false};
@@ -46,10 +46,10 @@ void widen_hull(Range range) {
 }
 
 // Neighbouring inodes share a page of the filter, so little of it is ever touched.
-Stamp& stamp_of(std::uint64_t inode) { return stamps[inode % stamps.size()]; }
+Generation& generation_of(std::uint64_t inode) { return generations[inode % generations.size()]; }
 
 void note_file(std::uint64_t inode, bool shared) {
-    const std::uint32_t old = stamp_of(inode).exchange(next_stamp.fetch_add(2));
+    const std::uint32_t old = generation_of(inode).exchange(next_generation.fetch_add(2));
     if (may_be_mapped(old) && shared && !some_file_has_aliases) some_file_has_aliases = true;
 }
 
@@ -91,22 +91,22 @@ Range addresses_of(const Mapping& mapping, Extent extent) {
 
 // `extent` is whole pages. A private mapping loses its pages just as a shared one does.
 void report_extent(FileName file, const struct stat& status, Extent extent, ReportSet& reports) {
-    Stamp& stamp = stamp_of(status.st_ino);
-    std::uint32_t seen = stamp;
+    Generation& generation = generation_of(status.st_ino);
+    std::uint32_t seen = generation;
     if (extent.empty() || (!may_be_mapped(seen) && filter_is_complete)) return;
     const std::uint32_t if_none_is_found = cleared;
 
     reports.forbid_cancellation();
-    bool stamp_is_needed = false;
+    bool slot_is_needed = false;
     const bool read = for_each_mapping([&](const Mapping& mapping) {
-        if (!mapping.of_file() || &stamp_of(mapping.inode) != &stamp) return;
-        stamp_is_needed = true;
+        if (!mapping.of_file() || &generation_of(mapping.inode) != &generation) return;
+        slot_is_needed = true;
         if (mapping.inode != status.st_ino) return;
         if (mapping.device != status.st_dev && !has_unreliable_device(file)) return;
         reports.add(addresses_of(mapping, extent));
     });
     if (!read) reports.add(hull());
-    if (read && !stamp_is_needed) stamp.compare_exchange_strong(seen, if_none_is_found);
+    if (read && !slot_is_needed) generation.compare_exchange_strong(seen, if_none_is_found);
 }
 
 Bytes largest_segment() {

@@ -11,8 +11,8 @@
 #include "hooks/calls/host.h"
 #include "hooks/interpose/neighbours.h"
 #include "hooks/interpose/unloading.h"
-#include "hooks/patch/bypass.h"
 #include "hooks/patch/machine.h"
+#include "hooks/patch/patcher.h"
 #include "hooks/relocate/redirect.h"
 
 namespace pinmalloc::hooks {

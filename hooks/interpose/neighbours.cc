@@ -5,7 +5,7 @@
 #include "elf/image.h"
 #include "elf/search_order.h"
 #include "hooks/calls/functions.h"
-#include "hooks/patch/bypass.h"
+#include "hooks/patch/patcher.h"
 
 namespace pinmalloc::hooks {
 namespace {

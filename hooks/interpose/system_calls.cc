@@ -10,7 +10,6 @@
 #include "elf/signature.h"
 #include "hooks/calls/effects.h"
 #include "hooks/calls/entry.h"
-#include "hooks/calls/errors.h"
 #include "hooks/calls/functions.h"
 
 using namespace pinmalloc;

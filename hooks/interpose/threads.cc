@@ -14,8 +14,8 @@
 #include <new>
 
 #include "elf/next.h"
-#include "hooks/calls/errors.h"
-#include "hooks/patch/bypass.h"
+#include "hooks/calls/call.h"
+#include "hooks/patch/patcher.h"
 #include "report/dispatcher.h"
 
 using namespace pinmalloc;

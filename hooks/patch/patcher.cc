@@ -8,12 +8,16 @@
 #include "hooks/calls/entry.h"
 #include "hooks/calls/functions.h"
 #include "hooks/patch/machine.h"
+#include "report/coverage.h"
 #include "report/last_error.h"
 
 namespace pinmalloc::hooks {
 namespace {
 
 constinit std::atomic<bool> patched{false};
+constinit std::atomic<bool> heeds_bypasses{false};
+constinit std::atomic<bool> bypassed{false};
+constinit std::atomic<unsigned> bypassed_kinds{0};
 constinit const char* failed_function = nullptr;
 constinit const char* obstacle = nullptr;
 constinit Range libc_code;
@@ -98,13 +102,22 @@ Address map_page_near(Address site) {
     return 0;
 }
 
-enum class Outcome { diverted, nothing_found, no_room, forbidden };
-
-// Diverts every site of the function that is not yet. Their stubs share one page.
-Outcome divert_function(Range code, long number) {
-    if (!machine::find_site(code, number)) return Outcome::nothing_found;
+// Diverts every site of the target that is not yet; their stubs share one page. Returns what is in
+// the way of seeing its calls, or null.
+const char* divert_function(const Target& target) {
+    constexpr const char* forbidden = "this process may not write to its code";
+    PINMALLOC_ASSERT(patch_mutex.held());
+    Range code = target.code;
+    const long number = target.number;
+    if (!machine::find_site(code, number)) {
+        // A neighbour's hook ends in syscall(), unless that is the very function which it has
+        // taken.
+        const bool chained = number != any_call && machine::starts_with_jump(code);
+        if (chained || target.patch != Function::required) return nullptr;
+        return "its code is not known: another version of libc, a breakpoint or a foreign patch";
+    }
     const Address page = map_page_near(code.begin);
-    if (page == 0) return Outcome::no_room;
+    if (page == 0) return "there is no memory for a stub near it";
 
     std::array<machine::Site, 16> sites{};
     std::size_t count = 0;
@@ -117,33 +130,19 @@ Outcome divert_function(Range code, long number) {
     }
     if (kernel(SYS_mprotect, page, page_size(), PROT_READ | PROT_EXEC) != 0) {
         kernel(SYS_munmap, page, page_size());
-        return Outcome::forbidden;
+        return forbidden;
     }
     for (std::size_t i = 0; i < count; ++i) {
-        if (!machine::divert(sites[i], page + i * machine::stub_size)) return Outcome::forbidden;
+        if (!machine::divert(sites[i], page + i * machine::stub_size)) return forbidden;
     }
-    return Outcome::diverted;
-}
-
-// Null if the function's calls will be seen.
-const char* obstacle_to(const Target& function) {
-    switch (divert_function(function.code, function.number)) {
-        case Outcome::diverted: return nullptr;
-        case Outcome::no_room: return "there is no memory for a stub near it";
-        case Outcome::forbidden: return "this process may not write to its code";
-        case Outcome::nothing_found: break;
-    }
-    // A neighbour's hook ends in syscall(), unless that is the very function which it has taken.
-    const bool chained = function.number != any_call && machine::starts_with_jump(function.code);
-    if (chained || function.patch != Function::required) return nullptr;
-    return "its code is not known: another version of libc, a breakpoint or a foreign patch";
+    return nullptr;
 }
 
 void patch_again() {
     const Targets targets;
     const Patching patching;
     for (const Target& function : targets.all()) {
-        divert_function(function.code, function.number);
+        divert_function(function);
     }
 }
 
@@ -164,7 +163,32 @@ long pass_neighbours_mprotect(const Call& call) {
     return result;
 }
 
+void patch_if_needed() {
+    static constinit std::atomic<bool> warned{false};
+    const KeepErrno keep_errno;
+    const Failure failure = heeds_bypasses && bypassed ? patch_libc() : Failure{};
+    if (!failure) return;
+    if (!warned.exchange(true)) {
+        warn(
+            "some releases may be missed: RTLD_DEEPBIND, dlsym, SIGEV_THREAD or UCX has led "
+            "calls past pinmalloc, and libc cannot be patched (%s)",
+            failure.reason);
+    }
+    drop_coverage(bypassed_kinds);
+}
+
 }  // namespace
+
+void note_bypass(unsigned at_stake) {
+    bypassed_kinds |= at_stake;
+    bypassed = true;
+    patch_if_needed();
+}
+
+void start_patching_for_bypasses() {
+    heeds_bypasses = true;
+    patch_if_needed();
+}
 
 Failure patch_libc() {
     if (!machine::supported) {
@@ -182,7 +206,7 @@ Failure patch_libc() {
     for (const Target& function : targets.all()) {
         if (patched || obstacle != nullptr) break;
         failed_function = function.name;
-        obstacle = obstacle_to(function);
+        obstacle = divert_function(function);
     }
     if (obstacle != nullptr) {
         return explain(ENOTSUP,

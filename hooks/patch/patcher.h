@@ -17,4 +17,11 @@ Failure patch_libc();
 
 bool libc_is_patched();
 
+// Code that has got hold of libc's own functions calls them past our interposers, so that only a
+// patch still sees it. Failing that, the PINMALLOC_SEES_* flags `at_stake` are dropped.
+void note_bypass(unsigned at_stake);
+
+// Until somebody watches for releases, bypasses are only remembered.
+void start_patching_for_bypasses();
+
 }  // namespace pinmalloc::hooks

@@ -23,11 +23,8 @@ namespace {
 
 // Code that can catch has a pointer to its run time's personality routine.
 const void* personality_of(const elf::Object& object) {
-    const void* found = nullptr;
-    object.for_each_reference([&](const char* name, const auto& /*relocation*/, Address slot) {
-        if (elf::same_name(name, "__gxx_personality_v0")) found = *pointer_to<void*>(slot);
-    });
-    return found;
+    const auto reference = object.reference_to("__gxx_personality_v0");
+    return reference ? reference->target() : nullptr;
 }
 
 }  // namespace
