@@ -67,7 +67,9 @@ std::optional<Image> image_at(const void* address) {
 void keep_loaded(const void* address) {
     const std::optional<Image> image = image_at(address);
     auto* const open = reinterpret_cast<void* (*)(const char*, int)>(next_definition("dlopen"));
-    if (image && open != nullptr) open(image->path(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    // dlopen waits for the loader, so it is spared where it would change nothing.
+    if (!image || *image->path() == '\0' || image->object().is_never_unloaded()) return;
+    if (open != nullptr) open(image->path(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 unsigned long long objects_ever_loaded() {

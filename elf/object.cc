@@ -31,6 +31,7 @@ std::uint32_t gnu_hash_of(const char* name) {
 
 Object::Object(Address base, const ElfW(Dyn) * dynamic)
     : base_(base),
+      dynamic_(dynamic),
       names_(table<char>(base, dynamic, DT_STRTAB)),
       symbols_(table<Symbol>(base, dynamic, DT_SYMTAB)),
       versions_(table<ElfW(Half)>(base, dynamic, DT_VERSYM)),
@@ -97,6 +98,10 @@ void* Object::definition(const char* name) const {
     void* address = pointer_to(base_ + found->st_value);
     if (ELF64_ST_TYPE(found->st_info) != STT_GNU_IFUNC) return address;
     return reinterpret_cast<void* (*)(unsigned long, void*)>(address)(getauxval(AT_HWCAP), nullptr);
+}
+
+bool Object::is_never_unloaded() const {
+    return (entry(dynamic_, DT_FLAGS_1) & DF_1_NODELETE) != 0;
 }
 
 Range Object::extent(const char* name) const {

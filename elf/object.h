@@ -57,6 +57,9 @@ class Object {
     // Its address, or for an indirect function that of the chosen implementation; or null.
     void* definition(const char* name) const;
 
+    // Whether it was linked with -z nodelete.
+    bool is_never_unloaded() const;
+
     // The bytes that it occupies; none if it is not defined here.
     Range extent(const char* name) const;
 
@@ -78,6 +81,7 @@ class Object {
     bool is_definition(std::uint32_t index, const char* name) const;
 
     Address base_;
+    const ElfW(Dyn) * dynamic_;
     const char* names_ = nullptr;
     const Symbol* symbols_ = nullptr;
     const ElfW(Half) * versions_ = nullptr;

@@ -2,6 +2,7 @@
 #include <pinmalloc/pinmalloc.h>
 
 #include "base/attributes.h"
+#include "elf/image.h"
 #include "hooks/relocate/redirect.h"
 #include "report/dispatcher.h"
 #include "report/last_error.h"
@@ -61,7 +62,11 @@ static int intercept(hooks::Interceptor* interceptor) {
 }
 
 constinit const PrivateTable pinmalloc::libpinmalloc{
-    .join = join,
+    .join =
+        [](Participant& participant) {
+            elf::keep_loaded(&participant);
+            join(participant);
+        },
     .enter_gate = gate::enter,
     .leave_gate = gate::leave,
     .own_record = own_record,

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/setting_problems.h"
+#include "elf/image.h"
 #include "elf/next.h"
 #include "hooks/calls/host.h"
 #include "hooks/interpose/neighbours.h"
@@ -68,6 +69,7 @@ void watch_forks();
 
 [[gnu::constructor(101)]] void start() {
     warn_of_bad_settings();
+    elf::keep_loaded(&watchers);  // We may be part of a plug-in, and leave hooks everywhere.
     watch_forks();
     gate::look_for_dmtcp();
     hooks::withdraw_if_late();

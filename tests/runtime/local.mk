@@ -26,4 +26,5 @@ tests_runtime_fork_test_LDFLAGS = $(TEST_LINK_FLAGS)
 tests_runtime_fork_test_LDADD = libpinmalloc.la $(TEST_LIBS)
 EXTRA_DIST += \
     tests/runtime/neighbours_test.sh tests/runtime/busy.c tests/runtime/failing_new.cc \
-    tests/runtime/failing_new_host.c tests/runtime/own_malloc.cc tests/runtime/tracer.c
+    tests/runtime/plugin_host.c tests/runtime/own_malloc.cc tests/runtime/tracer.c \
+    tests/runtime/archive_plugin.c

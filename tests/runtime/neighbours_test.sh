@@ -22,7 +22,7 @@ traced() { timeout 20 env LD_PRELOAD="$1" ./busy; }
 check "a tool whose wrappers of libc allocate may come first" traced "./tracer.so $libpinmalloc"
 check "or second" traced "$libpinmalloc ./tracer.so"
 
-$CC "$here/failing_new_host.c" -o host -ldl
+$CC "$here/plugin_host.c" -o host -ldl
 $CXX -std=c++20 -fPIC -c "$here/failing_new.cc" -o new.o
 $CXX -shared new.o -o shared.so
 $CXX -shared -static-libstdc++ new.o -o static.so
@@ -33,5 +33,18 @@ if $CC -shared new.o -l:libc++abi.so.1 -lgcc_s -o llvm.so 2>/dev/null; then
     check "and under LLVM's, beside GNU's" preloaded ./host ./shared.so ./llvm.so
 else
     skip "and under LLVM's, beside GNU's" "libc++abi is not installed"
+fi
+
+libraries=$top_builddir/.libs
+unloads() {
+    $CC -shared -fPIC -I"$top_srcdir/include" "$here/archive_plugin.c" -o archive.so \
+        "$libraries/libpinmalloc-cache.a" "$@" -pthread -ldl -lrt
+    timeout 20 ./host ./archive.so
+}
+if [[ -f $libraries/libpinmalloc.a ]]; then
+    check "a plug-in that holds our archives may be unloaded" unloads "$libraries/libpinmalloc.a"
+    check "or the cache's alone" unloads "$libpinmalloc" -Wl,-rpath,"$libraries"
+else
+    skip "a plug-in that holds our archives may be unloaded" "this build has no static archive"
 fi
 finish
