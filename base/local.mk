@@ -26,4 +26,5 @@ base_libbase_la_SOURCES = \
     base/spares.h \
     base/tally.h \
     base/text.cc base/text.h \
-    base/units.h
+    base/units.h \
+    base/userfaultfd.h

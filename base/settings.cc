@@ -34,9 +34,16 @@ constexpr std::array table{
         "The most that the registration caches keep pinned, if RLIMIT_MEMLOCK allows that much."),
     row<&Settings::cache_max_count, kind::Count>("PINMALLOC_CACHE_MAX_COUNT",
                                                  "The most registrations that those caches keep."),
+    row<&Settings::cache_userfaultfd, kind::Boolean>(
+        "PINMALLOC_CACHE_USERFAULTFD",
+        "Whether the caches also watch for releases through userfaultfd, which takes a thread."),
+    row<&Settings::verbs_cache_writable, kind::Boolean>(
+        "PINMALLOC_VERBS_CACHE_WRITABLE",
+        "Whether libpinmalloc-verbs caches keys for local writes, which then outlive "
+        "ibv_dereg_mr."),
     row<&Settings::verbs_cache_remote, kind::Boolean>(
         "PINMALLOC_VERBS_CACHE_REMOTE",
-        "Whether libpinmalloc-verbs caches remote keys, which then outlive ibv_dereg_mr."),
+        "Whether libpinmalloc-verbs caches remote keys as well as those."),
     row<&Settings::stats, kind::Format>(
         "PINMALLOC_STATS", "Statistics at exit. With auto, they are on if a file is named."),
     row<&Settings::stats_file, kind::Path>(

@@ -17,6 +17,8 @@ struct Settings {
     bool check = false;
     Bytes cache_max_bytes = unlimited;
     std::size_t cache_max_count = unlimited;
+    bool cache_userfaultfd = false;
+    bool verbs_cache_writable = false;
     bool verbs_cache_remote = false;
     StatsFormat stats = StatsFormat::automatic;
     Text stats_file{};

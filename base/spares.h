@@ -15,6 +15,7 @@ class Spares {
     void pop() { own_ = own_->next_spare; }
     void push(T* object) {
         object->next_spare = own_;
+        std::atomic_signal_fence(std::memory_order_release);  // Another thread may fork here.
         own_ = object;
     }
     // Null if there is none at all.

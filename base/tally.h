@@ -14,7 +14,13 @@ struct Tally {
     using Counter = std::atomic<std::uint64_t>;
 
     Counter handler_nanoseconds{0};
-    Counter cache_hits{0};
+    // Each thread counts its own hits, so the cache supplies a function that adds them up.
+    struct Sum {
+        std::atomic<std::uint64_t (*)()> add_up{nullptr};
+
+        // NOLINTNEXTLINE(google-explicit-constructor): it is read like the counters.
+        operator std::uint64_t() const { return add_up != nullptr ? add_up.load()() : 0; }
+    } cache_hits;
     Counter cache_misses{0};
     Counter cache_evictions{0};
     Counter cache_invalidations{0};

@@ -1,7 +1,6 @@
 # The core reaches libpinmalloc only through exported functions, so tests can link it as plain objects.
 noinst_LTLIBRARIES += cache/libcore.la
 cache_libcore_la_CXXFLAGS = $(LIBRARY_CXXFLAGS) $(URING_CFLAGS) $(VERBS_CFLAGS)
-cache_libcore_la_LIBADD = $(URING_LIBS) $(VERBS_LIBS)
 cache_libcore_la_SOURCES = \
     cache/api/api.cc \
     cache/core/cache.cc cache/core/cache.h \
@@ -10,6 +9,7 @@ cache_libcore_la_SOURCES = \
     cache/core/errors.cc cache/core/errors.h \
     cache/core/hit.cc cache/core/hit.h \
     cache/core/miss.cc cache/core/miss.h \
+    cache/core/monitor.cc cache/core/monitor.h \
     cache/core/posted_releases.h \
     cache/core/process.cc cache/core/process.h \
     cache/core/reader_slots.cc cache/core/reader_slots.h \
@@ -17,7 +17,9 @@ cache_libcore_la_SOURCES = \
     cache/core/tree.h
 
 if HAVE_URING
-cache_libcore_la_SOURCES += cache/backends/uring.cc
+cache_libcore_la_SOURCES += \
+    cache/backends/uring.cc \
+    cache/backends/user_budget.cc cache/backends/user_budget.h
 else
 cache_libcore_la_SOURCES += cache/backends/no_uring.cc
 endif

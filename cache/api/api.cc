@@ -14,9 +14,7 @@ using namespace pinmalloc::cache;
 namespace {
 
 Request request_for(const Cache& cache, const void* address, Bytes length, unsigned access) {
-    const Range bytes{address_of(address), address_of(address) + length};
-    const Bytes mask = cache.page_mask;
-    return {bytes, {bytes.begin & ~mask, (bytes.end + mask) & ~mask}, access};
+    return cache.request_for({address_of(address), address_of(address) + length}, access);
 }
 
 [[gnu::noinline]] int acquire_without_hint(Cache* cache, const void* address, Bytes length,
@@ -30,7 +28,8 @@ Request request_for(const Cache& cache, const void* address, Bytes length, unsig
         return to_status(explain(EINVAL, "cannot register %zu bytes at %p: %s", length, address,
                                  length == 0 ? "the length is zero" : "the range wraps around"));
     }
-    return search_and_hit(*cache, request, *result) ? 0 : acquire_slowly(*cache, request, *result);
+    if (search_and_hit(*cache, request, *result)) return 0;
+    return acquire_slowly(*cache, request.bytes, access, *result);
 }
 
 [[gnu::noinline]] int put_with_barrier(const pinmalloc_registration* registration) {
@@ -76,7 +75,9 @@ PINMALLOC_EXPORT pinmalloc_cache* pinmalloc_cache_create(const pinmalloc_backend
         backend->deregister_range == nullptr) {
         return no_cache(explain(EINVAL, "the back end, or one of its two functions, is NULL"));
     }
-    if ((backend->flags & ~unsigned{PINMALLOC_BACKEND_SIGNAL_SAFE}) != 0) {
+    constexpr unsigned known_flags =
+        PINMALLOC_BACKEND_SIGNAL_SAFE | PINMALLOC_BACKEND_DEFERRED | PINMALLOC_BACKEND_NO_OVERLAPS;
+    if ((backend->flags & ~known_flags) != 0) {
         return no_cache(explain(EINVAL, "the back end has unknown flags: %#x", backend->flags));
     }
     return create({.backend = *backend}, limits);
@@ -91,10 +92,11 @@ PINMALLOC_EXPORT void pinmalloc_cache_flush(pinmalloc_cache* cache) { flush(cach
 PINMALLOC_EXPORT size_t pinmalloc_cache_counter(pinmalloc_cache* cache,
                                                 pinmalloc_cache_counter_id id) {
     if (cache == nullptr) return 0;
+    const bool caching = sees_releases();
     const RegistryLock lock(*cache);
     const Contents& contents = cache->contents;
     switch (id) {
-        case PINMALLOC_CACHE_CACHING: return sees_releases() ? 1 : 0;
+        case PINMALLOC_CACHE_CACHING: return caching ? 1 : 0;
         case PINMALLOC_CACHE_REGISTRATIONS: return contents.load.count;
         case PINMALLOC_CACHE_PINNED_BYTES: return contents.load.bytes;
         case PINMALLOC_CACHE_HITS: return contents.hits + hits_in_slots(cache->number);

@@ -1,6 +1,8 @@
 // Registrations as io_uring's fixed buffers.
 #include <liburing.h>
 
+#include <sys/mman.h>
+
 #include <array>
 #include <atomic>
 #include <bit>
@@ -11,7 +13,9 @@
 #include "base/attributes.h"
 #include "base/clock.h"
 #include "base/kernel.h"
+#include "base/lockable.h"
 #include "base/raw_syscall.h"
+#include "cache/backends/user_budget.h"
 #include "cache/core/cache.h"
 #include "cache/core/errors.h"
 
@@ -37,6 +41,19 @@ int change_ring(const io_uring& ring, unsigned operation, const void* argument, 
     return result < 0 ? static_cast<int>(-result) : 0;
 }
 
+// A ring is charged a whole huge page for one pinned byte. Advice that covers only part of one
+// makes the kernel split it, though not once it is pinned, nor before it exists.
+void split_huge_pages_at_ends(Range buffer) {
+    constexpr int cold = 20;            // MADV_COLD
+    constexpr int populate_write = 23;  // MADV_POPULATE_WRITE
+    const Range pages = buffer.whole_pages();
+    for (const Address page : {pages.begin, pages.end - page_size()}) {
+        kernel(SYS_madvise, page, page_size(), populate_write);
+        kernel(SYS_madvise, page, page_size(), cold);
+        if (pages.size() == page_size()) break;
+    }
+}
+
 // Takes no lock, so a buffer can be dropped from anywhere.
 class BufferTable {
   public:
@@ -45,6 +62,7 @@ class BufferTable {
     int add(iovec buffer, int& slot) {
         slot = claim_slot();
         if (slot < 0) return ENOSPC;
+        if (limit_is_small_) split_huge_pages_at_ends(Range::at(buffer.iov_base, buffer.iov_len));
         int error = update(slot, buffer);
         while (error == ENOMEM && now() < unpinned_by.load()) {
             sleep_for(20ms);
@@ -65,6 +83,7 @@ class BufferTable {
         change_ring(*static_cast<BufferTable*>(table)->ring_, IORING_UNREGISTER_BUFFERS, nullptr,
                     0);
         free(table);
+        user_budget::leave();
     }
 
   private:
@@ -95,16 +114,25 @@ class BufferTable {
 
     io_uring* const ring_;
     const std::size_t slots_;
+    const bool limit_is_small_ = lockable_bytes() < 1_GiB;
     const Time lag_ = rings_unpin_late() ? 1500ms : 0ms;
     std::array<std::atomic<Word>, most_slots / word_bits> taken_{};
 };
 
-int add_buffer(void* table, void* address, size_t length, unsigned /*access*/, pinmalloc_key* key) {
-    return static_cast<BufferTable*>(table)->add({address, length}, key->index);
+std::int64_t charge_for(void* address, size_t length) {
+    return static_cast<std::int64_t>(Range::at(address, length).whole_pages().size());
 }
 
-int remove_buffer(void* table, void* /*address*/, size_t /*length*/, pinmalloc_key key) {
-    return static_cast<BufferTable*>(table)->remove(key.index);
+int add_buffer(void* table, void* address, size_t length, unsigned /*access*/, pinmalloc_key* key) {
+    const int error = static_cast<BufferTable*>(table)->add({address, length}, key->index);
+    if (error == 0) user_budget::charge(charge_for(address, length));
+    return error;
+}
+
+int remove_buffer(void* table, void* address, size_t length, pinmalloc_key key) {
+    const int error = static_cast<BufferTable*>(table)->remove(key.index);
+    if (error == 0) user_budget::charge(-charge_for(address, length));
+    return error;
 }
 
 int explain_no_table(int code) {
@@ -127,10 +155,15 @@ PINMALLOC_EXPORT pinmalloc_cache* pinmalloc_cache_create_uring(
     const std::size_t slots = limited ? std::min(limits->max_count, most_slots) : most_slots;
     auto* table = static_cast<BufferTable*>(malloc(sizeof(BufferTable)));
     if (table == nullptr) return no_cache(explain_no_memory());
-    if (const int result = io_uring_register_buffers_sparse(ring, slots); result < 0) {
+    io_uring_rsrc_register empty_table{};
+    empty_table.nr = slots;
+    empty_table.flags = IORING_RSRC_REGISTER_SPARSE;
+    if (const int error =
+            change_ring(*ring, IORING_REGISTER_BUFFERS2, &empty_table, sizeof empty_table)) {
         free(table);
-        return no_cache(explain_no_table(-result));
+        return no_cache(explain_no_table(error));
     }
+    user_budget::join();
     const pinmalloc_backend backend{add_buffer, remove_buffer,
                                     std::construct_at(table, ring, slots), longest_buffer,
                                     PINMALLOC_BACKEND_SIGNAL_SAFE};
@@ -138,6 +171,7 @@ PINMALLOC_EXPORT pinmalloc_cache* pinmalloc_cache_create_uring(
                            .max_count = most_slots,
                            .name = "the ring",
                            .close = BufferTable::close,
+                           .allowance = user_budget::allowance,
                            .usable_after_fork = false},
                           limits);
     if (cache == nullptr) {

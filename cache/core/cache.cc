@@ -6,13 +6,13 @@
 #include "base/lockable.h"
 #include "cache/core/drop.h"
 #include "cache/core/errors.h"
+#include "cache/core/monitor.h"
 #include "cache/core/process.h"
 
 namespace pinmalloc::cache {
 namespace {
 
 constinit std::span<Published<Entry*>> hints;
-constinit unsigned caches_made = 0;
 
 std::size_t or_unlimited(std::size_t limit) { return limit != 0 ? limit : SIZE_MAX; }
 
@@ -39,7 +39,7 @@ Cache* add(const Device& device, pinmalloc_cache_limits limits) {
     Cache* cache =
         !hints.empty() || make_hints(budget.bytes) ? registry.spare_caches.take() : nullptr;
     if (cache == nullptr) return nullptr;
-    if (cache->number == 0) cache->number = ++caches_made;
+    if (cache->number == 0) cache->number = ++highest_cache_number;
     cache->hints = hints.data();
     cache->hint_mask = hints.size() - 1;
     cache->page_mask = page_size() - 1;
@@ -49,6 +49,8 @@ Cache* add(const Device& device, pinmalloc_cache_limits limits) {
     cache->limit = {or_unlimited(limits.max_bytes),
                     std::min(or_unlimited(limits.max_count), device.max_count)};
     cache->shares_budget = limits.max_bytes == 0;
+    cache->refuses_overlaps = device.backend.flags & PINMALLOC_BACKEND_NO_OVERLAPS;
+    cache->patience = std::chrono::milliseconds(200);
     cache->created_in = generation;
     Registry::begin_empty(*cache);
     Registry::budget = budget;
@@ -73,12 +75,13 @@ int explain_what_is_left(Cache& cache) {
 Cache* create(const Device& device, const pinmalloc_cache_limits* limits) {
     const NoCancellation no_cancellation;
     join_process();
+    monitor::start();
     Cache* cache = add(device, limits != nullptr ? *limits : pinmalloc_cache_limits{});
     return cache != nullptr ? cache : no_cache(explain_no_memory());
 }
 
 int destroy(Cache& cache) {
-    flush(&cache);
+    flush(&cache, Wait::fully);
     if (const int error = explain_what_is_left(cache)) return to_status(error);
     const Device& device = cache.device;
     if (device.close != nullptr && cache.created_in == generation) {

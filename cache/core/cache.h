@@ -1,6 +1,7 @@
 // One cache: a back end, its limits, and the entries that it holds.
 #pragma once
 
+#include "base/clock.h"
 #include "cache/core/entry.h"
 
 namespace pinmalloc::cache {
@@ -23,6 +24,8 @@ struct Device {
     std::size_t max_count = SIZE_MAX;
     const char* name = "the back end";
     void (*close)(void* context) = nullptr;
+    // What other processes leave of the shared budget.
+    Bytes (*allowance)() = [] { return SIZE_MAX; };
     bool usable_after_fork = true;
 };
 
@@ -60,7 +63,11 @@ struct pinmalloc_cache {
     unsigned page_shift = 0;
     unsigned number = 0;  // From 1. It passes on with this record.
 
+    pinmalloc::cache::Published<unsigned> refuses_overlaps;
+
     pinmalloc::cache::Device device;
+    std::atomic<pinmalloc::Time>
+        patience{};  // For a back end that sleeps in another thread's drop.
     pinmalloc::cache::Load limit;
     bool shares_budget = false;
     std::uint16_t created_in = 0;                        // A generation,
@@ -69,19 +76,26 @@ struct pinmalloc_cache {
 
     alignas(128) pinmalloc::cache::Contents contents;
 
+    Request request_for(pinmalloc::Range bytes, unsigned access) const {
+        return {bytes,
+                {bytes.begin & ~page_mask, (bytes.end + page_mask) & ~page_mask},
+                access & ~PINMALLOC_ACCESS_VOUCHED,
+                ((access & Request::remote_rights) | refuses_overlaps) != 0};
+    }
+
     // Neighbouring pages get neighbouring hints, which keeps the table's touched part small.
     pinmalloc::cache::Published<Entry*>& hint_for(const Request& request) const {
         const pinmalloc::Address page = request.pages.begin >> page_shift;
         pinmalloc::Address kind = (page >> 20) + request.access + number * 61;
-        if (request.is_remote()) kind += request.pages.end >> page_shift << 6;
+        if (request.exact) kind += request.pages.end >> page_shift << 6;
         return hints[(page + kind * 0x9e3779b1) & hint_mask];
     }
 
     // Only under the registry's lock is the answer sure.
     Entry* search(const Request& request) const {
         if (born_in != pinmalloc::cache::generation) return nullptr;
-        const pinmalloc::Range just_after{
-            request.pages.begin, request.is_remote() ? request.pages.end + 1 : UINTPTR_MAX};
+        const pinmalloc::Range just_after{request.pages.begin,
+                                          request.exact ? request.pages.end + 1 : UINTPTR_MAX};
         for (const unsigned more : {0U, unsigned{PINMALLOC_ACCESS_LOCAL_WRITE}}) {
             Entry* entry = contents.cached.around(request.access | more, just_after).first;
             if (entry != nullptr && entry->serves(request)) return entry;

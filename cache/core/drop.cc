@@ -1,9 +1,17 @@
 #include "cache/core/drop.h"
 
+#include <fcntl.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "base/raw_syscall.h"
 #include "cache/core/process.h"
 
 namespace pinmalloc::cache {
 namespace {
+
+using namespace std::chrono_literals;
 
 // A back end may use another cache, and must then not be entered again.
 Entry* next_doomed(const Selection& selection) {
@@ -31,17 +39,47 @@ bool deregister(const Entry& entry) {
                                     entry.key) == 0;
 }
 
-// Whether a selected drop is under way that began no later than `newest`, which the first call
-// sets.
-bool is_dropping(const Selection& selection, std::uint64_t& newest) {
-    if (!registry.may_overlap(selection.range, {State::dropping})) return false;
+struct Drop {
+    Cache* cache = nullptr;
+    pid_t thread = 0;
+};
+
+// A selected drop that is under way, and began no later than `newest`, which the first call sets.
+Drop find_drop(const Selection& selection, std::uint64_t& newest) {
+    if (!registry.may_overlap(selection.range, {State::dropping})) return {};
     const RegistryLock lock;
     newest = std::min(newest, registry.drops_begun);
-    return registry.in(State::dropping).first_overlapping(selection.range, [&](const Entry& entry) {
-        return entry.drop_number <= newest &&
-               (selection.cache == nullptr || entry.cache == selection.cache) &&
-               (!selection.in_report || drops_in_reports(*entry.cache));
-    }) != nullptr;
+    const Entry* found =
+        registry.in(State::dropping).first_overlapping(selection.range, [&](const Entry& entry) {
+            return entry.drop_number <= newest &&
+                   (selection.cache == nullptr || entry.cache == selection.cache) &&
+                   (!selection.in_report || drops_in_reports(*entry.cache));
+        });
+    return found != nullptr ? Drop{found->cache, found->dropper} : Drop{};
+}
+
+// As opposed to running, waiting for a processor, or busy in the kernel.
+bool may_be_asleep(pid_t thread) {
+    std::array<char, 64> text{};
+    snprintf(text.data(), text.size(), "/proc/self/task/%d/stat", thread);
+    const long file = kernel(SYS_openat, AT_FDCWD, text.data(), O_RDONLY | O_CLOEXEC);
+    if (file < 0) return true;
+    kernel(SYS_read, file, text.data(), text.size() - 1);
+    kernel(SYS_close, file);
+    const char* end_of_name = strrchr(text.data(), ')');
+    return end_of_name == nullptr || (end_of_name[2] != 'R' && end_of_name[2] != 'D');
+}
+
+// A back end that has once made a thread wait in vain gets less time in future.
+bool is_stuck(Drop drop, Time waited) {
+    constexpr Time least_patience = 1ms;
+    constexpr Time patience_with_spinning = 2s;
+    const Time patience = drop.cache->patience;
+    if (waited < patience || (waited < patience_with_spinning && !may_be_asleep(drop.thread))) {
+        return false;
+    }
+    drop.cache->patience = std::max(patience / 2, least_patience);
+    return true;
 }
 
 void withdraw_all(Cache* cache_or_all) {
@@ -66,12 +104,18 @@ bool drop_doomed(Selection selection) {
     return any;
 }
 
-void drop_doomed_and_wait(Selection selection) {
+bool drop_doomed_and_wait(Selection selection, Wait wait) {
     drop_doomed(selection);
     // Inside a back end, the drop to wait for might be this thread's own.
-    if (selection.in_backend) return;
+    if (selection.in_backend) return true;
     std::uint64_t newest = UINT64_MAX;
-    poll_until([&] { return !is_dropping(selection, newest); });
+    Time began{};
+    for (unsigned round = 0;; back_off(round++)) {
+        const Drop drop = find_drop(selection, newest);
+        if (drop.cache == nullptr) return true;
+        if (round == 0) began = now();
+        if (wait == Wait::within_reason && is_stuck(drop, now() - began)) return false;
+    }
 }
 
 void drop_backlog() {
@@ -83,10 +127,11 @@ void drop_backlog() {
     drop_doomed({});
 }
 
-void flush(Cache* cache_or_all) {
+void flush(Cache* cache_or_all, Wait wait) {
+    if (!held_locks.empty()) return;  // The shim flushes before a fork, even a signal handler's.
     const SlowPath slow_path;
     withdraw_all(cache_or_all);
-    drop_doomed_and_wait({.cache = cache_or_all});
+    drop_doomed_and_wait({.cache = cache_or_all}, wait);
 }
 
 void flush_for_quiesce() {

@@ -30,14 +30,18 @@ struct Selection {
     bool in_backend = this_thread.backend_calls != 0;
 };
 
+// Another thread's drop may be waiting for a driver's lock that this thread holds. No registration
+// gets stale by going late, so only the end of a cache waits without limit.
+enum class Wait { within_reason, fully };
+
 // These need a SlowPath or a report around them. The first says whether a device let any go.
 bool drop_doomed(Selection selection);
-// Also waits for those that other threads have begun to drop.
-void drop_doomed_and_wait(Selection selection);
+// Also waits for those that other threads have begun to drop. False if it gave up.
+bool drop_doomed_and_wait(Selection selection, Wait wait = Wait::within_reason);
 // Drops what reports have had to leave, and applies the posted releases.
 void drop_backlog();
 
-void flush(Cache* cache_or_all);
+void flush(Cache* cache_or_all, Wait wait = Wait::within_reason);
 // Leaves other threads' drops to the gate, which waits for them within a time limit.
 void flush_for_quiesce();
 

@@ -29,14 +29,14 @@ struct Request {
     Range bytes;
     Range pages;
     unsigned access = 0;
-
-    bool is_remote() const { return (access & remote_rights) != 0; }
+    // A remote key reaches all of its registration, so that must be just what was asked for. And
+    // where a device refuses overlaps, a wider one would block its neighbours while it is held.
+    bool exact = (access & remote_rights) != 0;
     bool is_private() const { return (access & PINMALLOC_ACCESS_PRIVATE) != 0; }
     unsigned rights() const { return access & ~unsigned{PINMALLOC_ACCESS_PRIVATE}; }
 
-    // A remote key reaches all of its registration, so that must be just what was asked for.
     bool is_served_by(Range registered, unsigned rights) const {
-        if (is_remote()) return registered == pages && rights == access;
+        if (exact) return registered == pages && rights == access;
         return registered.contains(pages) &&
                (rights == access || rights == (access | PINMALLOC_ACCESS_LOCAL_WRITE));
     }
@@ -72,6 +72,7 @@ struct alignas(64) Entry {
     bool fenced = false;                                   // Every thread has seen `awaited`.
     bool queued = false;  // It is cached, and in line for eviction.
     State state = State::spare;
+    pid_t dropper = 0;  // A thread.
     std::uint64_t drop_number = 0;
     Links<Entry> links;
     TreeNode<Entry> by_address;

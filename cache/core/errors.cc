@@ -101,6 +101,13 @@ int explain_refusal(const Cache& cache, const Request& request, int code) {
                        "that %s cannot pin, such as a file's",
                        size, address, cache.device.name);
     }
+    if (cache.refuses_overlaps != 0 &&
+        registry.may_overlap(request.pages, {State::cached, State::retired})) {
+        return explain(code,
+                       "cannot register %zu bytes at %p: they share a page with a registration "
+                       "that is in use, and %s refuses overlaps",
+                       size, address, cache.device.name);
+    }
     const Bytes lockable = lockable_bytes();
     if (lockable != SIZE_MAX && (code == ENOMEM || (code == EPERM && lockable == 0))) {
         const Bytes ours = pinned_by_all_caches();

@@ -23,8 +23,8 @@ inline void count_hit(ReaderSlot& slot, Cache& cache) {
         slot.hits[cache.number].set(slot.hits[cache.number].get() + 1);
     } else {
         ++cache.contents.hits;
+        ++slot.other_hits;
     }
-    add_to_tally(&Tally::cache_hits);
 }
 
 // The entry may be any that was ever made, and may be reused at any moment. Its version shows

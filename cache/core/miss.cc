@@ -6,6 +6,7 @@
 #include "cache/core/drop.h"
 #include "cache/core/errors.h"
 #include "cache/core/hit.h"
+#include "cache/core/monitor.h"
 #include "cache/core/process.h"
 
 namespace pinmalloc::cache {
@@ -23,10 +24,18 @@ constexpr unsigned most_retries_after_releases = 4;
 // Each refusal doubles what is evicted, so only other threads can keep it going this long.
 constexpr unsigned most_refusals = 30;
 
+// A refusal may be for an overlap, whatever its code. Other threads can make new ones.
+constexpr unsigned most_clearings = 4;
+constexpr Time patience_for_overlap = 200ms;
+
+// The statistics' counter for why a registration is not kept. Null if it is kept.
+using Reason = Tally::Counter Tally::*;
+
 class Miss : Immovable {
   public:
-    Miss(ReaderSlot& slot, Cache& cache, const Request& request, pinmalloc_registration& result)
-        : slot_(slot), cache_(cache), request_(request), result_(result) {}
+    Miss(ReaderSlot& slot, Cache& cache, const Request& request, bool vouched,
+         pinmalloc_registration& result)
+        : slot_(slot), cache_(cache), request_(request), vouched_(vouched), result_(result) {}
 
     // Only a miss that has failed still has the hold that it set aside.
     ~Miss() {
@@ -35,6 +44,7 @@ class Miss : Immovable {
 
     // 0, or an errno value with the reason set.
     int run() {
+        monitor::catch_up();
         drop_backlog();
         // A device that has refused once is likely to refuse the rest.
         while (retry_refused()) {
@@ -45,7 +55,15 @@ class Miss : Immovable {
     }
 
   private:
-    enum class Step { done, no_memory, full, make_room, trim_budget, register_entry };
+    enum class Step {
+        done,
+        no_memory,
+        full,
+        make_room,
+        trim_budget,
+        clear_overlaps,
+        register_entry
+    };
     static constexpr std::nullopt_t again = std::nullopt;
 
     // Returns whether the device let go of the entry that it had refused for longest.
@@ -60,6 +78,7 @@ class Miss : Immovable {
     }
 
     std::optional<int> attempt() {
+        if (cache_.shares_budget) allowance_ = cache_.device.allowance();
         switch (plan()) {
             case Step::done: return 0;
             case Step::no_memory: return explain_no_memory();
@@ -68,11 +87,16 @@ class Miss : Immovable {
                     if (retry_refused()) return again;
                 }
                 return explain_full_cache(cache_, request_, load_);
-            case Step::make_room: drop_doomed_and_wait({.cache = &cache_}); return again;
+            case Step::make_room:
+                past_limits_ = !drop_doomed_and_wait({.cache = &cache_});
+                return again;
             case Step::trim_budget: drop_doomed({.range = evicted_}); return again;
+            case Step::clear_overlaps: clear_overlaps(); return again;
             case Step::register_entry: break;
         }
+        if (not_kept_ == nullptr && !vouched_) cover_ = monitor::cover(entry_->range());
         const int error = call_backend();
+        if (error == 0 && not_kept_ == nullptr) not_kept_ = second_thoughts();
         const bool done = conclude(error);
         drop_doomed({.cache = &cache_});
         if (done) return 0;
@@ -86,21 +110,23 @@ class Miss : Immovable {
     Step plan() {
         const RegistryLock lock(cache_);
         if (!reserve_hold()) return Step::no_memory;
-        if (Entry* entry = cache_.search(request_)) {
+        if (Entry* entry = find_entry()) {
             count_hit(slot_, cache_);
             lend(*entry);
             return Step::done;
         }
         if (!registry.restock_entries()) return Step::no_memory;
+        if (std::exchange(may_overlap_, false)) return Step::clear_overlaps;
         load_ = cache_.contents.load;
         const Bytes size = request_.pages.size();
-        if (!load_.plus(size).within(cache_.limit)) {
+        // What another thread is stuck deregistering does not count.
+        if (!load_.plus(size).within(cache_.limit) && !std::exchange(past_limits_, false)) {
             const bool room_is_coming =
                 !cache_.contents.doomed.empty() || (cache_.contents.dropping != 0 && !nested_);
             return room_is_coming || registry.evict_from(cache_) != nullptr ? Step::make_room
                                                                             : Step::full;
         }
-        if (!fits_budget(size) && Load{}.plus(size).within(Registry::budget) && !nested_) {
+        if (!fits_budget(size) && Load{}.plus(size).within(budget()) && !nested_) {
             if (const Entry* evicted = registry.evict_from_all(true)) {
                 evicted_ = evicted->range();
                 return Step::trim_budget;
@@ -110,24 +136,73 @@ class Miss : Immovable {
         return Step::register_entry;
     }
 
+    // Where overlaps are refused, a wider entry that is held anyway is the only way to be served.
+    Entry* find_entry() const {
+        Entry* found = cache_.search(request_);
+        if (found != nullptr || cache_.refuses_overlaps == 0) return found;
+        const Request loosely{request_.bytes, request_.pages, request_.access};
+        return registry.in(State::cached).first_overlapping(request_.pages, [&](Entry& entry) {
+            return entry.cache == &cache_ && entry.serves(loosely) && looks_held(entry);
+        });
+    }
+
+    void clear_overlaps() {
+        poll_until(
+            [&] {
+                return nested_ || !registry.may_overlap(request_.pages,
+                                                        {State::registering, State::disturbed});
+            },
+            now() + patience_for_overlap);
+        {
+            const RegistryLock lock;
+            if (cache_.search(request_) == nullptr)
+                registry.evict_overlapping(cache_, request_.pages);
+        }
+        drop_doomed_and_wait({.cache = nested_ ? &cache_ : nullptr, .range = request_.pages});
+    }
+
+    Load budget() const {
+        return {std::min(Registry::budget.bytes, allowance_), Registry::budget.count};
+    }
+
     bool fits_budget(Bytes size) const {
-        return !cache_.shares_budget || registry.shared_load.plus(size).within(Registry::budget);
+        return !cache_.shares_budget || registry.shared_load.plus(size).within(budget());
     }
 
     void begin() {
         if (!std::exchange(counted_, true)) {
             ++cache_.contents.misses;
             add_to_tally(&Tally::cache_misses);
+            if (tally != nullptr) tally->cache_hits.add_up = hits_in_all_caches;
             cache_.contents.growth_credit += growth_allowance * request_.pages.size();
         }
         registry.advance_epoch(1ms);
         drops_before_ = registry.drops_finished;
-        keep_ = sees_releases() && !request_.is_private() && fits_budget(request_.pages.size());
+        not_kept_ = nullptr;
+        if (!fits_budget(request_.pages.size())) not_kept_ = &Tally::uncached_over_budget;
+        if (request_.is_private()) not_kept_ = &Tally::uncached_private;
         Range range = request_.is_private() ? request_.bytes : request_.pages;
-        if (keep_ && may_grow_ && !request_.is_remote()) range = grow();
+        if (not_kept_ == nullptr && may_grow_ && !request_.exact) range = grow();
         grown_ = range.size() > request_.pages.size();
         entry_ = &registry.begin_registering(cache_, range, request_.rights());
-        keep_ = keep_ && !is_being_released(range);
+        if (not_kept_ == nullptr && is_being_released(range))
+            not_kept_ = &Tally::uncached_during_release;
+        shared_bytes_ = registry.shared_load.bytes;
+    }
+
+    // What cannot be asked under the lock. Whatever changes the first answer from here on comes
+    // with a report, which finds the entry.
+    Reason second_thoughts() const {
+        if (!sees_releases() || !(vouched_ || is_watched())) return &Tally::uncached_unwatched;
+        if (monitor::may_be_discarding(entry_->range())) return &Tally::uncached_during_release;
+        // Another process may have taken the same room.
+        const bool crowded = cache_.shares_budget && shared_bytes_ > cache_.device.allowance();
+        return crowded ? &Tally::uncached_over_budget : nullptr;
+    }
+
+    bool is_watched() const {
+        using enum monitor::Cover;
+        return cover_ == whole || (cover_ != refused && true);
     }
 
     // Takes in only cached entries with the same rights, whose pages are known to be there: the
@@ -155,8 +230,12 @@ class Miss : Immovable {
     int call_backend() {
         const InBackend in_backend;
         const pinmalloc_backend& backend = cache_.device.backend;
-        return backend.register_range(backend.context, entry_->range().pointer(),
-                                      entry_->range().size(), entry_->access(), &entry_->key);
+        const Time began = tally != nullptr ? now() : Time{};
+        const int error =
+            backend.register_range(backend.context, entry_->range().pointer(),
+                                   entry_->range().size(), entry_->access(), &entry_->key);
+        if (tally != nullptr) tally->register_nanoseconds += (now() - began).count();
+        return error;
     }
 
     // Returns whether the caller has its registration.
@@ -169,8 +248,9 @@ class Miss : Immovable {
             return registry.doom(*entry_), false;
         }
         lend(*entry_);
-        keep_ && !disturbed && !participant.keep_nothing ? registry.keep(*entry_, slot_)
-                                                         : registry.retire(*entry_);
+        if (disturbed || participant.keep_nothing) not_kept_ = &Tally::uncached_during_release;
+        if (not_kept_ != nullptr) add_to_tally(not_kept_);
+        not_kept_ == nullptr ? registry.keep(*entry_, slot_) : registry.retire(*entry_);
         return true;
     }
 
@@ -181,7 +261,22 @@ class Miss : Immovable {
             evict(error == ENOSPC || nested_ ? &cache_ : nullptr, Bytes{1} << refusals_++);
             if (const RegistryLock lock; registry.drops_finished != drops_before_) return again;
         }
+        if (!lacks_room && error != EFAULT && clearings_++ < most_clearings &&
+            overlapped_another()) {
+            if (error == EEXIST) cache_.refuses_overlaps = 1;
+            request_ = cache_.request_for(request_.bytes, request_.access);
+            may_overlap_ = true;
+            return again;
+        }
         return explain_refusal(cache_, request_, error);
+    }
+
+    bool overlapped_another() const {
+        const RegistryLock lock;
+        return registry.drops_finished != drops_before_ ||
+               registry.may_overlap(request_.pages,
+                                    {State::registering, State::disturbed, State::cached,
+                                     State::doomed, State::deferred, State::dropping});
     }
 
     // Evicts `times` the request's size, from one cache or from all.
@@ -215,34 +310,46 @@ class Miss : Immovable {
 
     ReaderSlot& slot_;
     Cache& cache_;
-    const Request request_;
+    Request request_;
+    const bool vouched_;
     pinmalloc_registration& result_;
     const bool nested_ = this_thread.backend_calls != 0;
     Hold* hold_ = nullptr;
     Entry* entry_ = nullptr;
     Load load_;
     Range evicted_;
+    Bytes allowance_ = SIZE_MAX;
+    Bytes shared_bytes_ = 0;
+    Reason not_kept_ = nullptr;
+    monitor::Cover cover_ = monitor::Cover::refused;
     std::uint64_t drops_before_ = 0;
     std::size_t refused_tried_ = 0;
     unsigned refusals_ = 0;
     unsigned retries_ = 0;
     bool counted_ = false;
-    bool keep_ = false;
+    unsigned clearings_ = 0;
+    bool may_overlap_ = cache_.refuses_overlaps != 0;
+    bool past_limits_ = false;
     bool may_grow_ = true;
     bool grown_ = false;
 };
 
-int refuse_or_run(Cache& cache, const Request& request, pinmalloc_registration& registration) {
+int refuse_or_run(Cache& cache, Range bytes, unsigned access,
+                  pinmalloc_registration& registration) {
     const SlowPath slow_path;
+    const Request request = cache.request_for(bytes, access);
     if (const int error = explain_impossible(cache, request)) return error;
     ReaderSlot* slot = own_slot();
-    return slot != nullptr ? Miss(*slot, cache, request, registration).run() : explain_no_memory();
+    if (slot == nullptr) return explain_no_memory();
+    return Miss(*slot, cache, request, (access & PINMALLOC_ACCESS_VOUCHED) != 0, registration)
+        .run();
 }
 
 }  // namespace
 
-int acquire_slowly(Cache& cache, const Request& request, pinmalloc_registration& registration) {
-    return to_status(refuse_or_run(cache, request, registration));
+int acquire_slowly(Cache& cache, Range bytes, unsigned access,
+                   pinmalloc_registration& registration) {
+    return to_status(refuse_or_run(cache, bytes, access, registration));
 }
 
 }  // namespace pinmalloc::cache

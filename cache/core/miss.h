@@ -6,6 +6,7 @@
 namespace pinmalloc::cache {
 
 // Returns 0, or -1 with the error set.
-int acquire_slowly(Cache& cache, const Request& request, pinmalloc_registration& registration);
+int acquire_slowly(Cache& cache, Range bytes, unsigned access,
+                   pinmalloc_registration& registration);
 
 }  // namespace pinmalloc::cache

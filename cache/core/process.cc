@@ -6,11 +6,19 @@
 #include "base/kernel.h"
 #include "base/message.h"
 #include "cache/core/drop.h"
+#include "cache/core/monitor.h"
 
 namespace pinmalloc::cache {
 namespace {
 
+constexpr unsigned needed_to_keep = PINMALLOC_SEES_HEAP | PINMALLOC_SEES_MAPPINGS;
+
 constinit std::atomic<bool> subscribed{false};
+constinit std::atomic<unsigned> relied_on{0};  // Those of the flags above that held at first.
+constinit std::atomic<bool> lost_sight{false};
+// A flag that is dropped comes with a report of the whole address space.
+constinit std::atomic<unsigned> reports_of_everything{0};
+constinit std::atomic<unsigned> reports_before_last_look{0};
 constinit std::atomic<bool> reports_are_unlocked{false};
 constinit bool fork_is_a_release = false;
 
@@ -20,7 +28,8 @@ bool holds_lock() { return !held_locks.empty(); }
 bool may_lock() { return !holds_lock() && !this_thread.forking; }
 
 void before_release(void* address, size_t length, void* /*context*/) {
-    const Range range = Range::at(address, length);
+    Range range = Range::at(address, length);
+    if (range.contains(everywhere)) range = all_addresses, ++reports_of_everything;
     open_release(range);
     if (!registry.may_overlap(
             range, {State::registering, State::cached, State::doomed, State::dropping})) {
@@ -72,6 +81,7 @@ void in_child() {
     ++generation;
     RegistryLock::reset_in_child();
     forget_slots_in_child();
+    monitor::forget_in_child();
     this_thread.forking = false;
 }
 
@@ -82,11 +92,22 @@ const char* subscribe() {
     }
     // Without the first flag, the application has promised to report everything itself.
     const unsigned seen = pinmalloc_coverage();
+    relied_on = seen & needed_to_keep;
     if ((seen & PINMALLOC_SEES_HEAP) != 0 && (seen & PINMALLOC_SEES_MAPPINGS) == 0) {
         pinmalloc_unsubscribe(before_release, nullptr);
         return "munmap is not hooked";
     }
     return nullptr;
+}
+
+void look_at_coverage() {
+    const unsigned reports = reports_of_everything;
+    const unsigned coverage = pinmalloc_coverage();
+    reports_are_unlocked = (coverage & PINMALLOC_RULE_UNLOCKED) != 0;
+    if ((relied_on & ~coverage) != 0 && !lost_sight.exchange(true)) {
+        warn("registrations are no longer cached, since some releases can no longer be seen");
+    }
+    reports_before_last_look = reports;
 }
 
 void join() {
@@ -98,7 +119,7 @@ void join() {
         warn("registrations are not cached, since releases cannot be seen: %s", reason);
         return;
     }
-    reports_are_unlocked = (pinmalloc_coverage() & PINMALLOC_RULE_UNLOCKED) != 0;
+    look_at_coverage();
     subscribed = true;
 }
 
@@ -119,11 +140,16 @@ void join_process() {
     pthread_once(&once, join);
 }
 
-bool sees_releases() { return subscribed; }
+bool sees_releases() {
+    if (!subscribed) return false;
+    if (reports_before_last_look != reports_of_everything) look_at_coverage();
+    return !lost_sight;
+}
 
 bool drops_in_reports(const Cache& cache) {
-    return reports_are_unlocked ||
-           (cache.device.backend.flags & PINMALLOC_BACKEND_SIGNAL_SAFE) != 0;
+    const unsigned flags = cache.device.backend.flags;
+    return (flags & PINMALLOC_BACKEND_DEFERRED) == 0 &&
+           (reports_are_unlocked || (flags & PINMALLOC_BACKEND_SIGNAL_SAFE) != 0);
 }
 
 }  // namespace pinmalloc::cache

@@ -11,6 +11,7 @@ extern Participant participant;
 // One subscription serves every cache. It begins with the first, and never ends.
 void join_process();
 
+// It may have to look at the coverage again, so hold no lock.
 bool sees_releases();
 // Whether a report may call this cache's back end.
 bool drops_in_reports(const Cache& cache);

@@ -129,6 +129,17 @@ std::size_t hits_in_slots(std::size_t cache_number) {
     return total;
 }
 
+std::uint64_t hits_in_all_caches() {
+    const std::size_t numbers =
+        std::min<std::size_t>(highest_cache_number + 1, ReaderSlot::most_counted_caches);
+    std::uint64_t total = 0;
+    for_each_slot(every_signature, [&](ReaderSlot& slot) {
+        total += slot.other_hits;
+        for (std::size_t number = 0; number < numbers; ++number) total += slot.hits[number].get();
+    });
+    return total;
+}
+
 void open_release(Range range) {
     ReaderSlot* slot = own_slot();
     if (slot == nullptr) return (void)++slots.releases_without_slot;
@@ -150,6 +161,17 @@ void close_release() {
     // A child that was forked inside a release hears only its end.
     unsigned count = slots.releases_without_slot;
     while (count != 0 && !slots.releases_without_slot.compare_exchange_weak(count, count - 1)) {
+    }
+}
+
+void sample_open_releases(std::span<Range> ranges) {
+    for (unsigned row = 0; row < side; ++row) {
+        for_each_bit(slots.reporting[row], [&](unsigned column) {
+            const Range releasing = releasing_in(row * side + column);
+            if (releasing.empty() || ranges.empty()) return;
+            ranges.front() = releasing;
+            ranges = ranges.subspan(1);
+        });
     }
 }
 

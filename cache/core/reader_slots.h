@@ -14,6 +14,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 
 #include "base/attributes.h"
 #include "base/spares.h"
@@ -66,7 +67,8 @@ struct alignas(128) ReaderSlot {
     Published<unsigned> open_releases;
     unsigned cell = 0;
     std::uint16_t born_in = generation;
-    std::size_t holds_taken_in = 0;  // From the arena or from other slots, under the lock.
+    std::size_t holds_taken_in = 0;          // From the arena or from other slots, under the lock.
+    std::atomic<std::size_t> other_hits{0};  // In caches beyond those that it counts apart.
     ThreadRecord* record = nullptr;
     ReaderSlot* next_in_cell = nullptr;
 
@@ -103,15 +105,20 @@ struct ThreadState {
 };
 inline PINMALLOC_THREAD_LOCAL ThreadState this_thread;
 
+inline constinit std::atomic<unsigned> highest_cache_number{0};
+
 void prepare_slots();
 // Null if memory has run out. Works in a signal handler.
 ReaderSlot* own_slot();
 void forget_slots_in_child();
 std::size_t hits_in_slots(std::size_t cache_number);
+std::uint64_t hits_in_all_caches();
 
 // These take no lock. They nest, on one thread.
 void open_release(Range range);
 void close_release();
+// Fills as much of `ranges` as it can. One that is open may be left out.
+void sample_open_releases(std::span<Range> ranges);
 
 // The rest need the registry's lock.
 bool is_being_released(Range range);

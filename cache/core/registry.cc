@@ -13,10 +13,11 @@ alignas(128) constinit Mutex mutex{LockRank::cache};
 Entry* find_superseded(const Entry& newcomer, unsigned access) {
     const Range range = newcomer.range();
     const Cache* cache = newcomer.cache;
-    const bool remote = (access & Request::remote_rights) != 0;
-    Entry* old =
-        cache->contents.cached.around(access, {range.begin, remote ? range.end : 0}).second;
-    return old != nullptr && newcomer.serves({{}, old->range(), old->access()}) ? old : nullptr;
+    const bool exact = cache->request_for(range, access).exact;
+    Entry* old = cache->contents.cached.around(access, {range.begin, exact ? range.end : 0}).second;
+    return old != nullptr && newcomer.serves(cache->request_for(old->range(), old->access()))
+               ? old
+               : nullptr;
 }
 
 }  // namespace
@@ -25,7 +26,7 @@ RegistryLock::RegistryLock() {
     mutex.lock();
     // Not in the fork handler, which may have interrupted a change.
     if (registry.born_in_ != generation) std::construct_at(&registry)->born_in_ = generation;
-    if (const std::uint64_t posted = notices.pending & ~Notices::backlog) {
+    if (const std::uint64_t posted = align_down(notices.pending, Notices::each_posted)) {
         registry.posted_.collect([](Range released) { registry.invalidate(released); });
         registry.note_backlog();
         notices.pending -= posted;
@@ -93,6 +94,7 @@ Entry& Registry::begin_registering(Cache& cache, Range range, unsigned access) {
     cache.contents.load = cache.contents.load.plus(entry.pinned_bytes());
     total_load = total_load.plus(entry.pinned_bytes());
     if (cache.shares_budget) shared_load = shared_load.plus(entry.pinned_bytes());
+    if (tally != nullptr) tally->add_pinned(static_cast<std::int64_t>(entry.pinned_bytes()));
     move(entry, State::registering);
     return entry;
 }
@@ -102,6 +104,7 @@ void Registry::recycle(Entry& entry) {
     cache.contents.load = cache.contents.load.minus(entry.pinned_bytes());
     total_load = total_load.minus(entry.pinned_bytes());
     if (cache.shares_budget) shared_load = shared_load.minus(entry.pinned_bytes());
+    if (tally != nullptr) tally->add_pinned(-static_cast<std::int64_t>(entry.pinned_bytes()));
     move(entry, State::spare);
     spare_entries_.give_back(&entry);
 }
@@ -110,7 +113,8 @@ void Registry::keep(Entry& entry, const ReaderSlot& first_reader) {
     PINMALLOC_ASSERT(entry.state == State::registering);
     Cache& cache = *entry.cache;
     // Another thread's miss may have come first.
-    if (cache.search({{}, entry.range(), entry.access()}) != nullptr) return retire(entry);
+    if (cache.search(cache.request_for(entry.range(), entry.access())) != nullptr)
+        return retire(entry);
     for (const unsigned less : {0U, unsigned{PINMALLOC_ACCESS_LOCAL_WRITE}}) {
         while (Entry* old = find_superseded(entry, entry.access() & ~less)) retire(*old);
     }
@@ -149,6 +153,7 @@ void Registry::invalidate(Range released) {
         Cache& cache = *entry->cache;
         ++cache.contents.invalidations;
         add_to_tally(&Tally::cache_invalidations);
+        if (ThreadRecord* record = libpinmalloc.current_record()) ++record->registrations_lost;
     }
 }
 
@@ -218,6 +223,17 @@ Entry* Registry::evict_from_all(bool only_budgeted) {
     return evict(oldest);
 }
 
+// A driver's rule against overlaps covers all its caches.
+void Registry::evict_overlapping(const Cache& cache, Range range) {
+    const auto is_in_the_way = [&](Entry& entry) {
+        const Cache& other = *entry.cache;
+        return other.device.backend.register_range == cache.device.backend.register_range &&
+               !looks_held(entry);
+    };
+    while (evict(in(State::cached).first_overlapping(range, is_in_the_way)) != nullptr) {
+    }
+}
+
 void Registry::doom(Entry& entry) {
     Cache& cache = *entry.cache;
     if (entry.state == State::refused) cache.contents.refused.remove(&entry);
@@ -231,6 +247,7 @@ void Registry::begin_dropping(Entry& entry) {
     cache.contents.doomed.remove(&entry);
     ++cache.contents.dropping;
     entry.drop_number = ++drops_begun;
+    entry.dropper = libpinmalloc.current_record()->thread;
     move(entry, State::dropping);
     if ((notices.pending & Notices::backlog) != 0) note_backlog();
 }

@@ -13,8 +13,9 @@ namespace pinmalloc::cache {
 
 // What every hit reads. It seldom changes.
 struct alignas(128) Notices {
-    static constexpr std::uint64_t backlog = 1;      // Somebody has left entries to be dropped.
-    static constexpr std::uint64_t each_posted = 2;  // Counts the releases not yet applied.
+    static constexpr std::uint64_t backlog = 1;       // Somebody has left entries to be dropped.
+    static constexpr std::uint64_t monitor_busy = 2;  // It may have let a release return.
+    static constexpr std::uint64_t each_posted = 4;   // Counts the releases not yet applied.
 
     // While this is not 0, every acquire takes the lock.
     std::atomic<std::uint64_t> pending{0};
@@ -67,6 +68,7 @@ class Registry {
     // Each retires the least recently used idle entry, and returns it; or null.
     Entry* evict_from(Cache& cache);
     Entry* evict_from_all(bool only_budgeted);
+    void evict_overlapping(const Cache& cache, Range range);
 
     void doom(Entry& entry);
     void begin_dropping(Entry& entry);

@@ -32,6 +32,11 @@ enum pinmalloc_access {
     PINMALLOC_ACCESS_PRIVATE = 1 << 30
 };
 
+/* Not a right either. A registration is kept only on memory whose every release pinmalloc sees.
+ * With this bit it is kept on any: the caller promises that the range's pages go in no other way,
+ * or reports that first, with lam_handle_free or pinmalloc_cache_flush. */
+#define PINMALLOC_ACCESS_VOUCHED 0x80000000u
+
 /* What the device knows a registration by. */
 typedef union pinmalloc_key {
     struct ibv_mr* mr; /* libibverbs */
@@ -56,7 +61,13 @@ typedef struct pinmalloc_cache_limits {
 
 enum pinmalloc_backend_flag {
     /* deregister_range is async-signal-safe, so it may run inside another allocator's lock. */
-    PINMALLOC_BACKEND_SIGNAL_SAFE = 1 << 0
+    PINMALLOC_BACKEND_SIGNAL_SAFE = 1 << 0,
+    /* deregister_range never runs inside a release, but in a later call on a cache. For a driver
+     * that frees or unmaps under a lock that deregistering takes. */
+    PINMALLOC_BACKEND_DEFERRED = 1 << 1,
+    /* register_range refuses a range that overlaps a registered one, as cudaHostRegister does.
+     * Returning EEXIST for such a range has the same effect from then on. */
+    PINMALLOC_BACKEND_NO_OVERLAPS = 1 << 2
 };
 
 /* Both functions return 0 or an errno value. They run with no lock of the cache held, perhaps on

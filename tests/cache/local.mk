@@ -4,7 +4,8 @@ tests_cache_libstandalone_la_CXXFLAGS = $(TEST_CXXFLAGS)
 tests_cache_libstandalone_la_SOURCES = \
     tests/cache/holds.h \
     tests/cache/model_device.h \
-    tests/cache/standalone.cc tests/cache/standalone.h
+    tests/cache/standalone.cc tests/cache/standalone.h \
+    tests/cache/with_setting.h
 STANDALONE_CACHE = cache/libcore.la tests/cache/libstandalone.la report/libreport.la \
     base/libbase.la
 
@@ -32,10 +33,18 @@ SANITIZER_TESTS += tests/cache/rules_test tests/cache/model_test tests/cache/rac
 if HAVE_URING
 check_PROGRAMS += tests/cache/uring_test
 TESTS += tests/cache/uring_test
-tests_cache_uring_test_SOURCES = tests/cache/uring_test.cc tests/cache/real_memory.h
+tests_cache_uring_test_SOURCES = tests/cache/uring_test.cc tests/cache/cached_ring.h \
+    tests/cache/real_memory.h
 tests_cache_uring_test_CXXFLAGS = $(TEST_CXXFLAGS) $(URING_CFLAGS)
 tests_cache_uring_test_LDFLAGS = $(TEST_LINK_FLAGS)
 tests_cache_uring_test_LDADD = libpinmalloc-cache.la libpinmalloc.la $(TEST_LIBS)
+
+check_PROGRAMS += tests/cache/monitor_test
+TESTS += tests/cache/monitor_test
+tests_cache_monitor_test_SOURCES = tests/cache/monitor_test.cc
+tests_cache_monitor_test_CXXFLAGS = $(TEST_CXXFLAGS) $(URING_CFLAGS)
+tests_cache_monitor_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_cache_monitor_test_LDADD = $(tests_cache_uring_test_LDADD)
 endif
 
 if HAVE_VERBS

@@ -1,8 +1,10 @@
 // Acquire against release: each hard order forced, and then all of them by chance.
 #include <csignal>
 #include <deque>
+#include <latch>
 #include <optional>
 #include <random>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -95,6 +97,106 @@ TEST(a_release_waits_for_another_threads_deregistration) {
     wait_for(dropping);
     const Report report(memory.pages(0));
     REQUIRE(!device.holds(idle));
+}
+
+// Round 0 releases what the other thread is deregistering; round 1 needs its room.
+TEST_WITH(the_holder_of_a_drivers_lock_does_not_wait_for_ever, 2, 20) {
+    ModelDevice device(memory, {.max_bytes = 0, .max_count = 1});
+    std::mutex driver;
+    std::atomic<bool> dropping{false};
+    use(device.cache, memory.pages(0));
+    device.deregistering = [&](Range range) {
+        if (range != memory.pages(0)) return 0;
+        dropping = true;
+        const std::lock_guard inside(driver);
+        return 0;
+    };
+    std::unique_lock locked(driver);
+    const std::jthread flusher([&] { pinmalloc_cache_flush(device.cache); });
+    wait_for(dropping);
+    round == 0 ? memory.release(memory.pages(0)) : (void)use(device.cache, memory.pages(1));
+    locked.unlock();
+}
+
+// They would hang if they did.
+TEST_WITH(hits_puts_and_unrelated_reports_take_no_lock, 1, 20) {
+    const ModelDevice device(memory);
+    const auto hit = [&] { return acquire(device.cache, memory.pages(0)); };
+    put(acquire(device.cache, memory.pages(0, 8)));
+    for (int i = 0; i < 100; ++i) on_another_thread([&] { put(hit()); });
+    const auto from_here = hit();
+    std::atomic<bool> ready{false};
+    std::atomic<bool> locked{false};
+    std::jthread user([&] {
+        put(hit());
+        ready = true;
+        wait_for(locked);
+        for (size_t page = 0; page < 8; ++page) use(device.cache, memory.pages(page));
+        put(from_here);
+        memory.release(memory.pages(9));
+    });
+    wait_for(ready);
+    const cache::RegistryLock lock;
+    locked = true;
+    user.join();
+}
+
+TEST(a_put_that_races_with_a_release_leaves_nothing_behind) {
+    const ModelDevice device(memory);
+    constexpr int turns = 3000;
+    std::atomic<int> begun{0};
+    std::atomic<int> released{0};
+    const std::jthread releaser([&] {
+        for (int turn = 1; turn <= turns; released = turn++) {
+            poll_until([&] { return begun == turn; });
+            memory.release(memory.pages(0));
+        }
+    });
+    std::mt19937 random(1);
+    for (int turn = 1; turn <= turns; ++turn) {
+        use(device.cache, memory.pages(0));
+        const auto hold = acquire(device.cache, memory.pages(0));
+        begun = turn;
+        for (unsigned delay = random() % 2000; delay != 0 && released != turn;) --delay;
+        REQUIRE(device.holds(hold));
+        put(hold);
+        poll_until([&] { return released == turn; });
+        REQUIRE(!device.holds(hold));
+    }
+}
+
+TEST(the_holds_of_exited_threads_are_reused) {
+    const ModelDevice device(memory);
+    // Leaves many records for later threads to take in turn.
+    {
+        std::latch all_there(20);
+        std::array<std::jthread, 20> team;
+        for (std::jthread& thread : team) {
+            thread = std::jthread(
+                [&] { use(device.cache, memory.pages(0)), all_there.arrive_and_wait(); });
+        }
+    }
+    std::set<void*> seen;
+    for (int i = 0; i < 20; ++i) {
+        on_another_thread([&] {
+            std::vector<pinmalloc_registration> held(1000);
+            for (auto& hold : held) hold = acquire(device.cache, memory.pages(0));
+            for (const auto& hold : held) seen.insert(hold.private_lease), put(hold);
+        });
+    }
+    ck_assert_uint_lt(seen.size(), 3000);
+}
+
+TEST(a_child_that_a_signal_handler_forks_under_the_lock_leaves_its_parents_entries_alone) {
+    const ModelDevice device(memory);
+    const auto parents = use(device.cache, memory.pages(0));
+    std::optional<cache::RegistryLock> interrupted(std::in_place);
+    REQUIRE(0 == status_of_child([&] {
+                interrupted.reset();
+                REQUIRE(use(device.cache, memory.pages(0)).key.index != parents.key.index);
+                memory.release(memory.pages(0));
+                REQUIRE(device.holds(parents) && device.pins().size() == 1);
+            }));
 }
 
 TEST_WITH(a_quiesce_keeps_its_limit_while_another_thread_is_stuck_in_the_device, 1, 10) {

@@ -5,8 +5,10 @@
 
 #include "base/kernel.h"
 #include "base/tally.h"
+#include "report/coverage.h"
 #include "report/participants.h"
 #include "report/quiesce.h"
+#include "report/thread_record.h"
 #include "tests/cache/model_device.h"
 #include "tests/cache/standalone.h"
 #include "tests/support/concurrency.h"
@@ -309,4 +311,105 @@ TEST(the_checking_mode_learns_of_the_very_bytes_in_use) {
     REQUIRE(registration_in_use(bytes));
     REQUIRE(!registration_in_use(Range::at(bytes.end, 64)));
     put(held);
+}
+
+TEST(a_dropped_flag_empties_the_cache_and_ends_its_caching) {
+    const ModelDevice device(memory);
+    use(device.cache, memory.pages(0));
+    const auto held = acquire(device.cache, memory.pages(1));
+    drop_coverage(PINMALLOC_SEES_FILES);
+    REQUIRE(device.pins().size() == 1 && device.holds(use(device.cache, memory.pages(0))));
+    coverage &= ~unsigned{PINMALLOC_SEES_MAPPINGS};
+    drop_coverage(PINMALLOC_SEES_MAPPINGS);
+    put(held);
+    use(device.cache, memory.pages(0));
+    REQUIRE(device.pins().empty());
+    REQUIRE(pinmalloc_cache_counter(device.cache, PINMALLOC_CACHE_CACHING) == 0);
+}
+
+TEST(a_deferred_back_end_is_never_called_from_a_release) {
+    const ModelDevice device(memory, {}, PINMALLOC_BACKEND_DEFERRED);
+    use(device.cache, memory.pages(9));
+    const auto released = use(device.cache, memory.pages(0));
+    memory.release(memory.pages(0));
+    REQUIRE(device.holds(released));
+    use(device.cache, memory.pages(9));
+    REQUIRE(!device.holds(released));
+}
+
+TEST(a_miss_retries_refused_deregistrations_only_while_they_succeed) {
+    ModelDevice device(memory);
+    for (size_t page = 0; page < 100; ++page) use(device.cache, memory.pages(page));
+    int calls = 0;
+    device.deregistering = [&](Range) { return ++calls, EBUSY; };
+    memory.release(memory.pages(0, 100));
+    calls = 0;
+    use(device.cache, memory.pages(200));
+    ck_assert_int_eq(calls, 1);
+    device.deregistering = nullptr;
+    use(device.cache, memory.pages(202));
+    REQUIRE(device.pins().size() == 2);
+}
+
+// Round 0 says so with the flag, round 1 with EEXIST, and round 2 only with a vague error.
+TEST_WITH(idle_registrations_give_way_where_overlaps_are_refused, 3, 60) {
+    ModelDevice device(memory, {}, round == 0 ? PINMALLOC_BACKEND_NO_OVERLAPS : 0);
+    int refusals = 0;
+    device.registering = [&](Range range) {
+        for (const auto& [key, pin] : device.pins()) {
+            if (pin.range.overlaps(range)) return ++refusals, round == 2 ? EIO : EEXIST;
+        }
+        return 0;
+    };
+    use(device.cache, memory.pages(0, 4));
+    const auto whole = acquire(device.cache, memory.pages(2, 8));
+    REQUIRE(same(whole, use(device.cache, memory.pages(3))));
+    if (round != 2) expect_refusal(device.cache, memory.pages(9, 2), EEXIST, "refuses overlaps");
+    put(whole);
+    if (round == 2) return;
+    // These two would not overlap without a cache, so they must not with one.
+    refusals = 0;
+    const auto inside = acquire(device.cache, memory.pages(2, 2));
+    use(device.cache, memory.pages(8, 4));
+    put(inside);
+    REQUIRE(refusals == 0 && same(inside, use(device.cache, memory.pages(2, 2))));
+}
+
+TEST(the_statistics_say_why_a_registration_was_not_kept) {
+    const ModelDevice device(memory);
+    use(device.cache, memory.pages(0, 3));
+    use(device.cache, memory.pages(4), PINMALLOC_ACCESS_PRIVATE);
+    {
+        const Report report(memory.pages(0, 9));
+        for (int i = 0; i < 2; ++i) use(device.cache, memory.pages(8));
+    }
+    REQUIRE(process_tally.uncached_private == 1 && process_tally.uncached_during_release == 2);
+    REQUIRE(process_tally.pinned_bytes == 0 && process_tally.peak_pinned_bytes == 4 * page_size());
+    REQUIRE(process_tally.register_nanoseconds > 0 && current_record()->registrations_lost == 1);
+}
+
+// There are more entries than a reader slot has counts for.
+TEST(many_holds_on_many_entries_are_all_counted) {
+    const ModelDevice device(memory);
+    const auto range = [](size_t i) { return memory.pages(i % 50, 1 + i / 50); };
+    std::vector<pinmalloc_registration> held;
+    for (size_t i = 0; i < 3000; ++i) use(device.cache, range(i), remote_read);
+    for (size_t i = 0; i < 3000; ++i) held.push_back(acquire(device.cache, range(i), remote_read));
+    REQUIRE(pinmalloc_cache_counter(device.cache, PINMALLOC_CACHE_HITS) == 3000);
+    pinmalloc_cache_flush(device.cache);
+    for (const auto& hold : held) {
+        REQUIRE(device.holds(hold));
+        put(hold);
+        REQUIRE(!device.holds(hold));
+    }
+}
+
+TEST(a_new_cache_inherits_nothing_from_a_destroyed_one) {
+    for (int i = 0; i < 2; ++i) {
+        const ModelDevice device(memory);
+        for (int turn = 0; turn < 3; ++turn)
+            REQUIRE(device.holds(use(device.cache, memory.pages(0))));
+        REQUIRE(pinmalloc_cache_counter(device.cache, PINMALLOC_CACHE_HITS) == 2);
+    }
+    REQUIRE(process_tally.cache_hits == 4);
 }

@@ -1,73 +1,21 @@
 // The installed library on really pinned pages, with the heap's and the hooks' own reports.
-#include <liburing.h>
 #include <malloc.h>
 
 #include <array>
 #include <cstdlib>
+#include <functional>
 #include <random>
 #include <thread>
 #include <utility>
 #include <vector>
 
-#include "tests/cache/holds.h"
+#include "base/kernel.h"
+#include "tests/cache/cached_ring.h"
 #include "tests/cache/real_memory.h"
 #include "tests/support/concurrency.h"
 
 using namespace pinmalloc;
 using namespace test;
-
-namespace {
-
-class CachedRing {
-  public:
-    explicit CachedRing(pinmalloc_cache_limits limits = {}, unsigned flags = 0) {
-        if ((pinmalloc_coverage() & PINMALLOC_SEES_MAPPINGS) == 0) skip("munmap is not hooked");
-        if (io_uring_queue_init(4, &ring, flags) != 0) skip("this kind of ring is not available");
-        cache = pinmalloc_cache_create_uring(&ring, &limits);
-        if (cache == nullptr) skip(pinmalloc_last_error());
-    }
-    ~CachedRing() {
-        REQUIRE(pinmalloc_cache_destroy(cache) == 0);
-        io_uring_queue_exit(&ring);
-        close(file_);
-    }
-
-    // Whether the device finds at both ends of the range what the program has just written there.
-    bool reaches(const pinmalloc_registration& hold, Range range) {
-        return carries(hold, range.begin) && carries(hold, range.end - 1);
-    }
-
-    void transfer(Range range) {
-        const pinmalloc_registration hold = acquire(cache, range);
-        REQUIRE(reaches(hold, range));
-        put(hold);
-    }
-
-    size_t counter(pinmalloc_cache_counter_id id) const {
-        return pinmalloc_cache_counter(cache, id);
-    }
-
-    io_uring ring{};
-    pinmalloc_cache* cache = nullptr;
-
-  private:
-    bool carries(const pinmalloc_registration& hold, Address byte) {
-        *pointer_to<char>(byte) = ++stamp_;
-        io_uring_prep_write_fixed(io_uring_get_sqe(&ring), file_, pointer_to(byte), 1, 0,
-                                  hold.key.index);
-        io_uring_cqe* completion = nullptr;
-        REQUIRE(io_uring_submit(&ring) == 1 && io_uring_wait_cqe(&ring, &completion) == 0);
-        REQUIRE(completion->res == 1);
-        io_uring_cqe_seen(&ring, completion);
-        char sent = 0;
-        return pread(file_, &sent, 1, 0) == 1 && sent == stamp_;
-    }
-
-    const int file_ = memfd_create("sent", 0);
-    char stamp_ = 0;
-};
-
-}  // namespace
 
 TEST(every_kind_of_release_gets_a_new_registration) {
     CachedRing ring;
@@ -147,7 +95,7 @@ TEST(bad_ranges_are_named_and_leak_no_slot) {
 }
 
 TEST(the_default_budget_follows_the_memlock_limit_and_is_shared) {
-    limit_lockable_memory(4_MiB);
+    limit_lockable_memory(8_MiB);
     std::array<CachedRing, 2> rings;
     for (int i = 0; i < 7; ++i) rings[i % 2].transfer(map(1_MiB));
     REQUIRE(registrations(rings[0].cache) == 2 && registrations(rings[1].cache) == 1);
@@ -182,8 +130,50 @@ TEST(a_full_memlock_limit_names_what_is_pinned_outside_the_caches) {
 TEST(one_ring_gets_the_room_that_another_gives_up) {
     limit_lockable_memory(4_MiB);
     std::array<CachedRing, 2> rings;
-    for (CachedRing& ring : rings) ring.transfer(map(3_MiB));
+    rings[0].transfer(map(1536_KiB));
+    REQUIRE(registrations(rings[0].cache) == 1);
+    rings[1].transfer(map(3_MiB));
     REQUIRE(registrations(rings[0].cache) == 0);
+}
+
+// Each rank sleeps on what it keeps idle while the next one works.
+TEST(the_ranks_of_one_user_leave_each_other_room) {
+    if (rings_unpin_late()) skip("here a rank cannot know when another's buffers are unpinned");
+    limit_lockable_memory(8_MiB);
+    const std::function<void(int)> run_ranks = [&](int left) {
+        CachedRing ring;
+        for (int i = 0; i < 3; ++i) ring.transfer(map(3_MiB));
+        REQUIRE(registrations(ring.cache) == (left == 4 ? 1 : 0));
+        if (left > 1) REQUIRE(status_of_child([&] { run_ranks(left - 1); }) == 0);
+    };
+    run_ranks(4);
+}
+
+TEST(a_rank_that_dies_gives_up_its_part_of_the_budget) {
+    limit_lockable_memory(8_MiB);
+    REQUIRE(0 == status_of_child([] {
+                CachedRing ring;
+                ring.transfer(map(3_MiB));
+                _exit(registrations(ring.cache) == 1 ? 0 : 1);
+            }));
+    CachedRing ring;
+    ring.transfer(map(3_MiB));
+    REQUIRE(registrations(ring.cache) == 1);
+}
+
+// Half of the huge pages exist before the cache does, and half come with the pinning.
+TEST(a_byte_in_a_huge_page_costs_one_small_page) {
+    const Range area = map(34_MiB);
+    const Range huge = Range::at(align_up(area.begin, 2_MiB), 32_MiB);
+    if (madvise(huge.pointer(), huge.size(), MADV_HUGEPAGE) != 0) skip("there are no huge pages");
+    memset(huge.pointer(), 1, huge.size() / 2);
+    limit_lockable_memory(8_MiB);
+    const CachedRing ring;
+    std::vector<pinmalloc_registration> held;
+    for (Address byte = huge.begin + 1_MiB; byte < huge.end; byte += 2_MiB) {
+        held.push_back(acquire(ring.cache, Range::at(byte, 1)));
+    }
+    for (const auto& hold : held) put(hold);
 }
 
 // Both rings get the number 0, each in its own thread. liburing uses that from version 2.4.

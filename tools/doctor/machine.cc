@@ -14,6 +14,8 @@
 
 #include "base/lockable.h"
 #include "base/setting_kinds.h"
+#include "base/settings.h"
+#include "base/userfaultfd.h"
 
 namespace pinmalloc::tools {
 namespace {
@@ -94,6 +96,20 @@ Finding io_uring() {
             "raise the lockable memory, which all your processes share"};
 }
 
+Finding userfaultfd() {
+    const std::string name = "userfaultfd";
+    const Userfaultfd opened = open_userfaultfd();
+    if (opened.file >= 0) {
+        close(opened.file);
+        return {name, settings().cache_userfaultfd ? "watches the caches" : "available"};
+    }
+    const std::string detail = std::string(opened.refused) + ": " + strerror(-opened.file);
+    if (!settings().cache_userfaultfd) return {name, "not asked for, and " + detail};
+    return {name, detail + ", so inline system calls stay unseen", Verdict::warning,
+            "use Linux 5.11 or later (6.10 on AArch64), and allow userfaultfd and close_range in "
+            "any seccomp profile"};
+}
+
 Finding huge_pages() {
     const std::string name = "transparent huge pages";
     const std::string modes = first_line("/sys/kernel/mm/transparent_hugepage/enabled");
@@ -108,7 +124,8 @@ Finding huge_pages() {
 
 Section examine_machine() {
     Section section{"machine", verbs_devices()};
-    section.findings.insert(section.findings.end(), {lockable_memory(), io_uring(), huge_pages()});
+    section.findings.insert(section.findings.end(),
+                            {lockable_memory(), io_uring(), userfaultfd(), huge_pages()});
     return section;
 }
 

@@ -1,0 +1,34 @@
+// The second net, with PINMALLOC_CACHE_USERFAULTFD: a thread that the kernel tells of releases,
+// those by inline system calls too.
+//
+// The releasing thread sleeps until the monitor has read its event. So the monitor first marks
+// itself busy, which stops all hits, then reads, posts the release, and clears the mark. It takes
+// no lock, never allocates and calls no back end, so it cannot be waiting for the thread that it
+// keeps asleep.
+#pragma once
+
+#include "base/units.h"
+
+namespace pinmalloc::cache::monitor {
+
+// Does nothing unless the setting asks for it, or if it has been tried in this process.
+void start();
+void forget_in_child();
+
+enum class Cover {
+    refused,  // Another monitor has the range, or it is of a kind that none can have.
+    partial,  // Its pages can also go in ways that only the hooks see; or there is no monitor.
+    whole,
+};
+
+// Call it before the pages are pinned, with their entry in the registry.
+Cover cover(Range range);
+
+// Returns once every release that has returned is posted.
+void catch_up();
+
+// The kernel tells of a madvise before the pages go, and not of its end. So a range in which no
+// hook saw one coming counts as being released for a while.
+bool may_be_discarding(Range range);
+
+}  // namespace pinmalloc::cache::monitor
