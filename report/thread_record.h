@@ -29,6 +29,7 @@ struct alignas(128) ThreadRecord {
     std::array<std::atomic<Presence>, most_subscribers + most_event_handlers> presence{};
 
     void* cache_slot = nullptr;  // The registration cache's. It passes on with the record.
+    void* verbs_slot = nullptr;  // The same, for the shim.
     std::uint64_t registrations_lost = 0;  // To this thread's releases, for the profiler.
     std::array<char, 400> reason{};
     Lifeline lifeline;

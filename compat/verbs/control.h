@@ -20,12 +20,22 @@ class ControlCall {
     LibrarySection section_;
 };
 
+// A cgroup's limit on RDMA objects gives EAGAIN, and a full table of the device may give ENOSPC.
+inline bool is_lack_of_room(int error) {
+    return error == ENOMEM || error == EAGAIN || error == ENOSPC;
+}
+
 // Idle registrations must not cost the program an object that it would have got without them.
 template <typename Call>
 auto making_room(Call call) {
-    if constexpr (std::is_pointer_v<decltype(call())>) {
+    using Result = decltype(call());
+    if constexpr (std::is_pointer_v<Result>) {
         auto* object = call();
-        if (object != nullptr || errno != ENOMEM) return object;
+        if (object != nullptr || !is_lack_of_room(errno)) return object;
+        drop_idle_registrations();
+    } else if constexpr (std::is_same_v<Result, int>) {
+        // Such as ibv_resize_cq, which pins a new queue.
+        if (const int error = call(); error != ENOMEM) return error;
         drop_idle_registrations();
     }
     return call();

@@ -4,10 +4,9 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <new>
 
-#include "base/list.h"
 #include "base/mutex.h"
+#include "base/pool.h"
 #include "base/units.h"
 #include "compat/verbs/original.h"
 #include "runtime/private_table.h"
@@ -15,18 +14,33 @@
 namespace pinmalloc::verbs {
 namespace {
 
+// Domains are reused within their bucket and never unlinked, so finding one takes no lock. The key
+// is set last. It is cleared only when the program ends the protection domain, and so has no other
+// thread that looks for it.
 struct Domain {
-    ibv_context* context;
-    ibv_pd* pd;
-    unsigned rights;
-    pinmalloc_cache* cache;
-    Links<Domain> links;
+    std::atomic<Address> key{0};
+    ibv_pd* pd = nullptr;
+    ibv_context* context = nullptr;
+    pinmalloc_cache* cache = nullptr;
+    Domain* next = nullptr;
 };
 
-// Nothing is called under this lock, so a handler may take it.
+// For changes. Nothing is called under it.
 constinit Mutex mutex;
-constinit List<Domain> domains;
+constinit Arena arena;
+constinit std::array<std::atomic<Domain*>, 509> buckets{};
 constinit std::atomic<bool> fork_protection{false};
+
+// The three rights fit into the bits that a pointer's alignment leaves free.
+Address key_of(const ibv_pd* pd, unsigned access) {
+    static_assert(remote_rights >> 1 < alignof(ibv_pd));
+    return address_of(pd) | (access & remote_rights) >> 1;
+}
+
+Domain* find(Domain* first, Address key) {
+    while (first != nullptr && first->key != key) first = first->next;
+    return first;
+}
 
 // The cache's own back end for libibverbs would call the shim again.
 int register_range(void* pd, void* address, size_t length, unsigned access, pinmalloc_key* key) {
@@ -45,96 +59,84 @@ void before_fork() {
 }
 
 void forget_in_child() {
-    mutex.reset();
-    domains = {};
+    if (!mutex.held()) mutex.reset();
+    for (std::atomic<Domain*>& bucket : buckets) bucket = nullptr;
 }
 
 // After the first cache is made, so that before_fork() runs ahead of the cache's own handler.
 void watch_forks() {
     static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
     static constinit Participant participant{.before_fork = before_fork,
-                                             .after_fork_in_child = forget_in_child};
+                                             .after_fork_in_child = forget_in_child,
+                                             .after_fork_inside_lock = forget_in_child};
     pthread_once(&once, [] { libpinmalloc.join(participant); });
 }
 
-Domain* create(ibv_pd* pd, unsigned rights) {
+pinmalloc_cache* create_cache(ibv_pd* pd) {
     original::ibv_dereg_mr.find();  // Now, because a handler must not wait for the loader's lock.
     const pinmalloc_backend backend{register_range, deregister_range, pd, 0, 0};
     pinmalloc_cache* cache = pinmalloc_cache_create(&backend, nullptr);
-    void* memory = cache != nullptr ? malloc(sizeof(Domain)) : nullptr;
-    if (memory == nullptr) {
-        pinmalloc_cache_destroy(cache);
-        return nullptr;
-    }
     // Some builds of libibverbs obey these without a call that the shim could see.
     if (getenv("RDMAV_FORK_SAFE") != nullptr || getenv("IBV_FORK_SAFE") != nullptr) {
         note_fork_protection();
     }
     watch_forks();
-    return new (memory) Domain{pd->context, pd, rights, cache, {}};
+    return cache;
 }
 
-// Fails while the program still has a registration in it.
-bool destroy(Domain* domain) {
-    pinmalloc_cache_flush(domain->cache);
-    if (pinmalloc_cache_destroy(domain->cache) != 0) return false;
-    free(domain);
-    return true;
-}
-
-Domain* find(auto matches) {
-    for (Domain* domain : domains) {
-        if (matches(*domain)) return domain;
+// Returns the cache that the key has now, which may be another thread's; or null.
+pinmalloc_cache* add(std::atomic<Domain*>& bucket, Address key, ibv_pd* pd,
+                     pinmalloc_cache* cache) {
+    const Locked locked(mutex);
+    if (const Domain* known = find(bucket, key)) return known->cache;
+    Domain* domain = find(bucket, 0);
+    if (domain == nullptr) {
+        domain = arena.make<Domain>();
+        if (domain == nullptr) return nullptr;
+        domain->next = bucket;
+        bucket = domain;
     }
-    return nullptr;
+    domain->pd = pd;
+    domain->context = pd->context;
+    domain->cache = cache;
+    domain->key = key;
+    return cache;
 }
 
-// Returns those that are still in use.
-List<Domain> take_and_destroy(auto matches) {
+// A cache cannot be destroyed while the program still has a registration in it.
+void end_domains(auto matches, bool even_if_in_use) {
     const KeepErrno keep_errno;
-    const auto take = [&] {
+    const auto is_ending = [&](const Domain& domain) {
         const Locked locked(mutex);
-        Domain* domain = find(matches);
-        if (domain != nullptr) domains.remove(domain);
-        return domain;
+        return domain.key != 0 && matches(domain);
     };
-    List<Domain> in_use;
-    while (Domain* domain = take()) {
-        if (!destroy(domain)) in_use.push_back(domain);
+    for (const std::atomic<Domain*>& bucket : buckets) {
+        for (Domain* domain = bucket; domain != nullptr; domain = domain->next) {
+            if (!is_ending(*domain)) continue;
+            if (pinmalloc_cache_destroy(domain->cache) == 0 || even_if_in_use) domain->key = 0;
+        }
     }
-    return in_use;
 }
 
 }  // namespace
 
 pinmalloc_cache* cache_for(ibv_pd* pd, unsigned access) {
-    const unsigned rights = access & remote_rights;
-    const auto matches = [&](const Domain& each) { return each.pd == pd && each.rights == rights; };
-    const auto find_or_add = [&](Domain* fresh) {
-        const Locked locked(mutex);
-        if (Domain* known = find(matches)) return known;
-        if (fresh != nullptr) domains.push_front(fresh);
-        return fresh;
-    };
-    if (const Domain* known = find_or_add(nullptr)) return known->cache;
-    Domain* fresh = create(pd, rights);
-    if (fresh == nullptr) return nullptr;
-    const Domain* winner = find_or_add(fresh);
-    if (winner != fresh) destroy(fresh);
-    return winner->cache;
+    const Address key = key_of(pd, access);
+    std::atomic<Domain*>& bucket = buckets[key % buckets.size()];
+    if (const Domain* known = find(bucket, key)) return known->cache;
+    pinmalloc_cache* fresh = create_cache(pd);
+    pinmalloc_cache* winner = fresh != nullptr ? add(bucket, key, pd, fresh) : nullptr;
+    if (winner != fresh) pinmalloc_cache_destroy(fresh);
+    return winner;
 }
 
 void end_domains_of(ibv_pd* pd) {
-    List<Domain> in_use = take_and_destroy([&](const Domain& each) { return each.pd == pd; });
-    const Locked locked(mutex);
-    while (Domain* domain = in_use.pop_front()) domains.push_front(domain);
+    end_domains([&](const Domain& each) { return each.pd == pd; }, false);
 }
 
 // A registration that outlives its device is never put back, so its cache is never used again.
 void end_domains_of(ibv_context* context) {
-    List<Domain> in_use =
-        take_and_destroy([&](const Domain& each) { return each.context == context; });
-    while (Domain* domain = in_use.pop_front()) free(domain);
+    end_domains([&](const Domain& each) { return each.context == context; }, true);
 }
 
 void note_fork_protection() { fork_protection = true; }

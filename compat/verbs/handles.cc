@@ -1,38 +1,40 @@
 #include "compat/verbs/handles.h"
 
-#include <pthread.h>
-
-#include "base/mutex.h"
 #include "base/pool.h"
 #include "runtime/private_table.h"
 
 namespace pinmalloc::verbs {
 namespace {
 
-constinit Mutex mutex;
 // Handles lie in mappings of their own, so that an address alone tells one from a real region.
-constinit Pool<Handle> pool;
+constinit Arena arena;
 
-constinit Participant participant{.after_fork_in_child = [] {
-    mutex.reset();
-    pool.forget_spares();
-}};
+// They hang on the thread's record, and pass on with it.
+Spares<Handle>* own_spares() {
+    ThreadRecord* record = libpinmalloc.own_record();
+    if (record == nullptr) return nullptr;
+    if (record->verbs_slot == nullptr) record->verbs_slot = arena.make<Spares<Handle>>();
+    return static_cast<Spares<Handle>*>(record->verbs_slot);
+}
 
 }  // namespace
 
 Handle* new_handle() {
-    static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, [] { libpinmalloc.join(participant); });
-    const Locked locked(mutex);
-    return pool.take();
+    Spares<Handle>* spares = own_spares();
+    if (spares == nullptr) return nullptr;
+    Handle* handle = spares->refilled_top();
+    if (handle != nullptr) return spares->pop(), handle;
+    handle = arena.make<Handle>();
+    if (handle != nullptr) handle->home = spares;
+    return handle;
 }
 
 void delete_handle(Handle* handle) {
     handle->backing = {};
-    const Locked locked(mutex);
-    pool.give_back(handle);
+    handle->home == own_spares() ? handle->home->push(handle)
+                                 : handle->home->push_from_elsewhere(handle);
 }
 
-Handle* handle_of(ibv_mr* mr) { return pool.holds(mr) ? reinterpret_cast<Handle*>(mr) : nullptr; }
+Handle* handle_of(ibv_mr* mr) { return arena.holds(mr) ? reinterpret_cast<Handle*>(mr) : nullptr; }
 
 }  // namespace pinmalloc::verbs

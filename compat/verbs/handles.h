@@ -7,7 +7,7 @@
 #include <array>
 #include <cstddef>
 
-#include "base/list.h"
+#include "base/spares.h"
 
 namespace pinmalloc::verbs {
 
@@ -17,13 +17,14 @@ struct Backing {
     pinmalloc_registration hold{};  // All zeros if `real` is not the cache's.
 };
 
-struct Handle {
+struct alignas(64) Handle {
     ibv_mr visible{};
     // A provider that binds a window reads its own fields here. Zeros mean an ordinary region.
     std::array<std::byte, 64> providers_part{};
     Backing backing;
     unsigned access = 0;
-    Links<Handle> links;
+    Spares<Handle>* home = nullptr;
+    Handle* next_spare = nullptr;
 };
 
 // Null if there is no memory.

@@ -21,10 +21,14 @@ struct Request {
     std::uint64_t iova;
     unsigned access;
 
-    // Windows, on-demand paging, offsets and unknown flags all need a region of their own.
+    // Windows, on-demand paging, offsets and unknown flags all need a region of their own. A key
+    // that lets the device write must die at ibv_dereg_mr, or a receive that is still posted would
+    // land in the block's next owner.
     bool cacheable() const {
-        const unsigned allowed = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING |
-                                 (libpinmalloc.settings().verbs_cache_remote ? remote_rights : 0);
+        const Settings& chosen = libpinmalloc.settings();
+        unsigned allowed = IBV_ACCESS_RELAXED_ORDERING;
+        if (chosen.verbs_cache_writable) allowed |= IBV_ACCESS_LOCAL_WRITE;
+        if (chosen.verbs_cache_remote) allowed |= IBV_ACCESS_LOCAL_WRITE | remote_rights;
         return (access & ~allowed) == 0 && iova == address_of(address) && length != 0 && valid();
     }
 
@@ -36,6 +40,7 @@ struct Request {
 };
 
 ibv_mr* register_directly(const Request& request) {
+    if (libpinmalloc.settings().stats_wanted()) ++libpinmalloc.tally->uncached_private;
     return making_room([&] {
         return original::ibv_reg_mr_iova2(request.pd, request.address, request.length, request.iova,
                                           request.access);

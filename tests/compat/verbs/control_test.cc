@@ -12,10 +12,13 @@
 #include <random>
 #include <vector>
 
+#include "tests/cache/with_setting.h"
 #include "tests/compat/verbs/fixture.h"
 #include "tests/support/concurrency.h"
 
 using namespace test;
+
+WITH_SETTING("PINMALLOC_VERBS_CACHE_WRITABLE")
 
 namespace {
 

@@ -11,6 +11,13 @@ tests_compat_verbs_control_test_CXXFLAGS = $(TEST_CXXFLAGS) $(VERBS_CFLAGS)
 tests_compat_verbs_control_test_LDFLAGS = $(TEST_LINK_FLAGS)
 tests_compat_verbs_control_test_LDADD = $(shim_test_libs)
 
+check_PROGRAMS += tests/compat/verbs/defaults_test
+VERBS_TESTS += tests/compat/verbs/defaults_test
+tests_compat_verbs_defaults_test_SOURCES = tests/compat/verbs/defaults_test.cc
+tests_compat_verbs_defaults_test_CXXFLAGS = $(TEST_CXXFLAGS) $(VERBS_CFLAGS)
+tests_compat_verbs_defaults_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_compat_verbs_defaults_test_LDADD = $(shim_test_libs) libpinmalloc-cache.la
+
 check_PROGRAMS += tests/compat/verbs/registrations_test
 VERBS_TESTS += tests/compat/verbs/registrations_test
 tests_compat_verbs_registrations_test_SOURCES = tests/compat/verbs/registrations_test.cc

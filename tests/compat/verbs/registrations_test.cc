@@ -7,10 +7,13 @@
 #include <deque>
 
 #include "base/kernel.h"
+#include "tests/cache/with_setting.h"
 #include "tests/compat/verbs/fixture.h"
 #include "tests/support/concurrency.h"
 
 using namespace test;
+
+WITH_SETTING("PINMALLOC_VERBS_CACHE_WRITABLE")
 
 namespace {
 
