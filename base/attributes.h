@@ -19,3 +19,9 @@
 
 // The other TLS models may call malloc. Use sparingly: dlopen has little room for this one.
 #define PINMALLOC_THREAD_LOCAL constinit thread_local __attribute__((tls_model("initial-exec")))
+
+#if defined(__SANITIZE_THREAD__)
+#define PINMALLOC_THREAD_SANITIZER 1
+#elif defined(__has_feature)
+#define PINMALLOC_THREAD_SANITIZER __has_feature(thread_sanitizer)
+#endif

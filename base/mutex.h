@@ -19,7 +19,8 @@ namespace pinmalloc {
 enum class LockRank : std::uint8_t {
     patches,
     thread_caches,
-    thread_heap,
+    thread_cache,
+    slab_heap,
     span_cache,
     page_heap,
     address_space,

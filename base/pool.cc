@@ -4,13 +4,8 @@
 
 #include <bit>
 
+#include "base/attributes.h"
 #include "base/raw_syscall.h"
-
-#if defined(__SANITIZE_THREAD__)
-#define PINMALLOC_THREAD_SANITIZER 1
-#elif defined(__has_feature)
-#define PINMALLOC_THREAD_SANITIZER __has_feature(thread_sanitizer)
-#endif
 
 namespace pinmalloc {
 

@@ -32,19 +32,25 @@ malloc_libheap_la_SOURCES = \
     malloc/pages/retention.cc malloc/pages/retention.h \
     malloc/pages/shelves.cc malloc/pages/shelves.h \
     malloc/pages/span.h \
-    malloc/small/biased_lock.h \
-    malloc/small/bin_limits.h \
     malloc/small/bins.h \
-    malloc/small/chain.h \
+    malloc/small/bitmap.h \
+    malloc/small/cache_budget.h \
+    malloc/small/heaps.cc malloc/small/heaps.h \
     malloc/small/misuse.cc malloc/small/misuse.h \
-    malloc/small/remote_buffer.h malloc/small/remote_queue.h \
+    malloc/small/records.h \
     malloc/small/size_classes.cc malloc/small/size_classes.h \
+    malloc/small/slab.cc malloc/small/slab.h \
+    malloc/small/slab_heap.cc malloc/small/slab_heap.h \
+    malloc/small/slab_reuse.cc \
+    malloc/small/spin_lock.h \
+    malloc/small/survivors.h \
+    malloc/small/tags.h \
     malloc/small/thread_cache.cc malloc/small/thread_cache.h \
-    malloc/small/thread_heap.cc malloc/small/thread_heap.h \
     malloc/small/threads.cc malloc/small/threads.h \
     malloc/system/address_space.cc malloc/system/address_space.h \
     malloc/system/huge_pages.cc malloc/system/huge_pages.h \
-    malloc/system/os.cc malloc/system/os.h
+    malloc/system/os.cc malloc/system/os.h \
+    malloc/system/topology.h
 
 malloc_libnew_la_CXXFLAGS = $(LIBRARY_CXXFLAGS) -fexceptions -fsized-deallocation
 malloc_libnew_la_SOURCES = \

@@ -9,7 +9,6 @@
 #include "compat/ptmalloc/mallopt.h"
 #include "elf/search_order.h"
 #include "malloc/core/foreign.h"
-#include "malloc/small/chain.h"
 #include "report/dispatcher.h"
 
 namespace pinmalloc::ptmalloc {
@@ -97,14 +96,18 @@ void stop_glibc_trimming() {
     set(M_TOP_PAD, Region::greatest_size);
 }
 
+struct FreeBlock {
+    FreeBlock* next;
+};
+
 // Blocks with a mapping of their own, which wait for a moment at which the heap may release.
-constinit std::atomic<heap::FreeBlock*> doomed{nullptr};
+constinit std::atomic<FreeBlock*> doomed{nullptr};
 
 void deallocate(void* block, heap::Caller caller) {
     const KeepErrno keep_errno;
     auto* glibc_free = glibc_function<void(void*)>("__libc_free");
     if (Chunk::of(block).has(Chunk::own_mapping)) {
-        auto* freed = static_cast<heap::FreeBlock*>(block);
+        auto* freed = static_cast<FreeBlock*>(block);
         for (freed->next = doomed; !doomed.compare_exchange_weak(freed->next, freed);) {
         }
     } else {
@@ -112,9 +115,10 @@ void deallocate(void* block, heap::Caller caller) {
         glibc_free(block);
     }
     if (!caller.may_release() || releases_are_stopped()) return;
-    heap::for_each_block(doomed.exchange(nullptr), [&](void* each) {
+    for (FreeBlock* next = doomed.exchange(nullptr); next != nullptr;) {
+        void* each = std::exchange(next, next->next);
         report_around(Chunk::of(each).mapping(), [&](Range) { glibc_free(each); });
-    });
+    }
 }
 
 }  // namespace

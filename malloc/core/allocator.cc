@@ -19,29 +19,12 @@ void* try_allocate_large(Request request) {
     return span->range().pointer();
 }
 
-void empty_caches() {
-    if (ThreadCache* cache = current_cache()) cache->flush();
-    collect_all_remote_frees();
-}
-
 // Returns whether the heap's retained memory may need a look.
-bool deallocate_small(FreeBlock* block, Tag tag, Caller caller) {
-    const SizeClass size_class = class_of_tag(tag);
+bool deallocate_small(void* block, Tag tag, Caller caller) {
     ThreadCache* cache = current_cache();
     // libc also frees after a thread's destructors have run, when nothing would give a cache back.
     if (cache == nullptr && !caller.is_system_library()) cache = attach_cache();
-    if (cache == nullptr) {
-        page_map.slab(address_of(block))->owner.load()->post(size_class, {block, 1}, block);
-        return true;
-    }
-    if (cache->top[size_class] == block || cache->outgoing.has_just_taken(block, tag)) {
-        misuse::double_free(block);
-    }
-    if (tag - size_class != cache->heap.first_tag()) {
-        if (cache->keeps_remote(size_class)) return !cache->try_push(size_class, block);
-        return cache->outgoing.add(block, tag);
-    }
-    return !cache->try_push(size_class, block) && cache->overflow(size_class, block);
+    return cache != nullptr ? cache->deallocate(block, tag) : put_into_slab(block);
 }
 
 }  // namespace
@@ -51,8 +34,8 @@ void* try_allocate(Request request) {
     if (size > largest_small_block || request.alignment > Pages::size)
         return try_allocate_large(request);
     ThreadCache* cache = current_cache();
-    void* block = cache != nullptr ? cache->allocate(class_for(size))
-                                   : allocate_without_cache(class_for(size));
+    if (cache == nullptr) cache = attach_cache();
+    void* block = cache != nullptr ? cache->allocate(class_for(size, request.alignment)) : nullptr;
     return request.zeroed && block != nullptr ? memset(block, 0, size) : block;
 }
 
@@ -61,7 +44,7 @@ void* allocate(Request request, Caller caller) {
     void* block = try_allocate(request);
     if (block != nullptr) [[likely]]
         return block;
-    empty_caches();
+    drain_all_caches(current_cache());
     block = try_allocate(request);
     if (block != nullptr || !caller.may_release()) return block;
     process_heap.release_everything();
@@ -70,7 +53,7 @@ void* allocate(Request request, Caller caller) {
 
 void deallocate(void* block, Caller caller) {
     if (const Tag tag = page_map.tag(address_of(block))) {
-        if (!deallocate_small(static_cast<FreeBlock*>(block), tag, caller)) return;
+        if (!deallocate_small(block, tag, caller)) return;
     } else if (!process_heap.free_large(address_of(block))) {
         foreign::deallocate(block, caller);
     }
@@ -78,18 +61,19 @@ void deallocate(void* block, Caller caller) {
 }
 
 Bytes usable_size(const void* block) {
-    if (const Tag tag = page_map.tag(address_of(block))) return block_size(class_of_tag(tag));
+    if (const Tag tag = page_map.tag(address_of(block))) return small_block_size(block, tag);
     const Span* span = large_block_at(block);
     return span != nullptr ? span->range().size()
                            : foreign::usable_size("malloc_usable_size", block);
 }
 
 bool trim(Bytes kept) {
-    empty_caches();
+    drain_all_caches(current_cache());
     return heap_may_release() && process_heap.release_all_but(Pages::in(kept));
 }
 
 void settle(Caller caller) {
+    sweep_if_time_has_passed();
     process_heap.tick();
     if (process_heap.has_surplus() && caller.may_release()) process_heap.release_surplus();
 }

@@ -2,16 +2,12 @@
 
 #include <cstring>
 
+#include "malloc/small/slab_heap.h"
+
 namespace pinmalloc::heap {
 
 Range small_block_around(const void* address) {
-    const Address at = address_of(address);
-    const Tag tag = page_map.tag(at);
-    if (tag == 0) return {};
-    const Range slab = page_map.slab(at)->range();
-    const Bytes size = block_size(class_of_tag(tag));
-    const Range block = Range::at(at - (at - slab.begin) % size, size);
-    return slab.contains(block) ? block : Range{};
+    return SlabHeap::block_around(address_of(address));
 }
 
 Range block_at(const void* address) {

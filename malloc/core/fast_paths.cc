@@ -6,12 +6,14 @@
 #include "malloc/core/layer.h"
 #include "malloc/core/sampling.h"
 #include "malloc/core/this_thread.h"
+#include "malloc/small/threads.h"
 
 namespace pinmalloc::heap {
 namespace {
 
 void* finish(void* block) {
     note_growth();
+    sweep_if_grown();
     if (block == nullptr) [[unlikely]]
         errno = ENOMEM;
     return block;
@@ -24,14 +26,18 @@ void* finish(void* block) {
     if (!stack_is_a_block) host.watch_own_stack();
 }
 
-[[gnu::noinline]] void overflow(ThreadCache& cache, FreeBlock* block, SizeClass size_class,
-                                Caller caller) {
-    if (cache.overflow(size_class, block)) settle(caller);
+[[gnu::noinline]] void deallocate_generally(void* block, Caller caller) {
+    if (block == nullptr) return;
+    if (current_cache() == nullptr) meet_thread();
+    if (is_sampling()) host.before_free(block);
+    Layer* layer = Layer::outermost();
+    layer != nullptr ? layer->deallocate(block, caller) : deallocate(block, caller);
 }
 
 [[gnu::noinline]] void* refill_and_allocate(Bytes size, Caller caller) {
     if (this_threads_bins->serves(size)) {
-        if (void* block = current_cache()->allocate(class_for(size))) return finish(block);
+        if (void* block = static_cast<ThreadCache*>(this_threads_bins)->refill(class_for(size)))
+            return finish(block);
     }
     return allocate_slowly(Request{size}, caller);
 }
@@ -57,18 +63,23 @@ void* reallocate_slowly(void* block, Bytes size, Caller caller) {
                                    : reallocate(block, size, caller));
 }
 
+// The commonest reasons come first: the block is another heap's, or lies in a mixed slab.
 void deallocate_slowly(void* block, Caller caller) {
-    if (block == nullptr) return;
-    if (current_cache() == nullptr) meet_thread();
-    if (is_sampling()) host.before_free(block);
-    Layer* layer = Layer::outermost();
-    layer != nullptr ? layer->deallocate(block, caller) : deallocate(block, caller);
+    Bins& bins = *this_threads_bins;
+    Tag tag = page_map.tag(address_of(block));
+    if (tag == 0 || !bins.is_open()) return deallocate_generally(block, caller);
+    tag = unmixed_tag(address_of(block), tag);
+    const bool reusable = tag != no_tag && bins.accepts(tag);
+    if (!reusable && (tag == no_tag || !stays_with_its_heap(class_of_tag(tag))))
+        return deallocate_generally(block, caller);
+    const Bin bin = reusable ? class_of_tag(tag) : remote_bin;
+    const Bins::Push pushed = bins.push(bin, block);
+    if (pushed == Bins::Push::already_on_top) misuse::double_free(block);
+    if (pushed == Bins::Push::overflowed) make_room_in_bin(bin, caller);
 }
 
-void deallocate_past_bin(FreeBlock* block, SizeClass size_class, Caller caller) {
-    auto* cache = static_cast<ThreadCache*>(this_threads_bins);
-    if (!cache->try_pass_bin(size_class, block)) [[unlikely]]
-        overflow(*cache, block, size_class, caller);
+void make_room_in_bin(Bin bin, Caller caller) {
+    if (static_cast<ThreadCache*>(this_threads_bins)->overflow(bin)) settle(caller);
 }
 
 }  // namespace pinmalloc::heap

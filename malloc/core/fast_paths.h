@@ -13,8 +13,7 @@ void* allocate_slowly(Bytes size, Caller caller);
 void* allocate_slowly(Request request, Caller caller);
 void* reallocate_slowly(void* block, Bytes size, Caller caller);
 void deallocate_slowly(void* block, Caller caller);
-// For a block of this thread that its bin has no room for.
-void deallocate_past_bin(FreeBlock* block, SizeClass size_class, Caller caller);
+void make_room_in_bin(Bin bin, Caller caller);
 
 // Null if it takes the slow path.
 [[gnu::always_inline]] inline void* allocate_from_bin(Bytes size) {
@@ -25,7 +24,9 @@ void deallocate_past_bin(FreeBlock* block, SizeClass size_class, Caller caller);
 [[gnu::always_inline]] inline void* allocate_from_bin(Bytes size, Bytes alignment) {
     // A size of 0 wraps around to the slow path.
     const bool small = size - 1 < largest_small_block && alignment <= Pages::size;
-    return small ? allocate_from_bin(align_up(size, alignment)) : nullptr;
+    Bins& bins = *this_threads_bins;
+    size = align_up(size, alignment);
+    return small && bins.serves(size) ? bins.pop(class_for(size, alignment)) : nullptr;
 }
 
 // Always inlined, so PINMALLOC_CALLER is the caller of the exported function. Reading it only where
@@ -44,22 +45,22 @@ void deallocate_past_bin(FreeBlock* block, SizeClass size_class, Caller caller);
 
 // Whether this is a small block of this thread's that realloc would leave as it is.
 [[gnu::always_inline]] inline bool fits_already(void* block, Bytes size) {
-    const Tag size_class = page_map.tag(address_of(block)) - this_threads_bins->first_tag;
-    return size_class < class_count && suits(block_size(size_class), size);
+    const Tag tag = page_map.tag(address_of(block));
+    return this_threads_bins->accepts(tag) && suits(block_size(class_of_tag(tag)), size);
 }
 
 template <auto slowly = deallocate_slowly>
-[[gnu::always_inline]] inline void deallocate_fast(void* pointer) {
+[[gnu::always_inline]] inline void deallocate_fast(void* block) {
     Bins& bins = *this_threads_bins;
-    auto* block = static_cast<FreeBlock*>(pointer);
-    // One comparison rules out null, large blocks, other threads' blocks and stray pointers.
-    const Tag size_class = page_map.tag(address_of(block)) - bins.first_tag;
-    if (size_class >= class_count || bins.top[size_class] == block) [[unlikely]] {
+    const Tag tag = page_map.tag(address_of(block));
+    // One comparison rules out null, large blocks, stray pointers and blocks that must go back.
+    if (!bins.accepts(tag)) [[unlikely]]
         return slowly(block, PINMALLOC_CALLER);
-    }
-    if (!bins.try_push(size_class, block)) [[unlikely]] {
-        deallocate_past_bin(block, size_class, PINMALLOC_CALLER);
-    }
+    const Bins::Push pushed = bins.push(class_of_tag(tag), block);
+    if (pushed == Bins::Push::already_on_top) [[unlikely]]
+        return slowly(block, PINMALLOC_CALLER);
+    if (pushed == Bins::Push::overflowed) [[unlikely]]
+        make_room_in_bin(class_of_tag(tag), PINMALLOC_CALLER);
 }
 
 }  // namespace pinmalloc::heap

@@ -21,7 +21,7 @@ static constinit bool holds_stdio = false;
 void before_fork() {
     const bool alone = &__libc_single_threaded != nullptr && __libc_single_threaded != 0;
     if (!alone) _IO_list_lock();
-    stop_threads(current_cache());
+    stop_threads();
     process_heap.before_fork();
     holds_stdio = !alone;
 }

@@ -5,6 +5,7 @@
 #include "malloc/core/allocator.h"
 #include "malloc/core/blocks.h"
 #include "malloc/core/foreign.h"
+#include "malloc/small/slab_heap.h"
 
 namespace pinmalloc::heap {
 namespace {
@@ -50,7 +51,7 @@ void* reallocate(void* block, Bytes size, Caller caller) {
     if (size > largest_request) return nullptr;
     Bytes old_size = 0;
     if (const Tag tag = page_map.tag(address_of(block))) {
-        old_size = block_size(class_of_tag(tag));
+        old_size = small_block_size(block, tag);
         if (suits(old_size, size)) return block;
     } else if (Span* span = large_block_at(block)) {
         if (resize_in_place(span, size, caller)) return block;

@@ -22,7 +22,9 @@ inline bool is_sampling() { return sampling.load(std::memory_order_relaxed); }
 [[gnu::always_inline]] inline void* allocate_counted(Bytes size) {
     if (size >= counted_size_limit.load(std::memory_order_relaxed)) return nullptr;
     const std::ptrdiff_t left = bytes_until_sample - static_cast<std::ptrdiff_t>(size);
-    void* block = left > 0 ? this_threads_bins->pop(class_for(size)) : nullptr;
+    void* block = left > 0 && this_threads_bins != &no_bins
+                      ? this_threads_bins->pop(class_for(size))
+                      : nullptr;
     if (block != nullptr) bytes_until_sample = left;
     return block;
 }

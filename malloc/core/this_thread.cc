@@ -11,10 +11,9 @@ namespace {
 constinit pthread_once_t key_once = PTHREAD_ONCE_INIT;
 constinit pthread_key_t exit_key{};
 constinit bool have_key = false;
-PINMALLOC_THREAD_LOCAL bool exiting = false;
 
+// A later destructor that calls the heap attaches a cache again, which earns it another round.
 void detach_cache(void* cache) {
-    exiting = true;
     this_threads_bins = &no_bins;
     release_cache(static_cast<ThreadCache*>(cache));
     settle(Caller{});
@@ -23,23 +22,13 @@ void detach_cache(void* cache) {
 }  // namespace
 
 ThreadCache* attach_cache() {
-    ThreadCache* cache = exiting ? nullptr : acquire_cache();
+    ThreadCache* cache = acquire_cache();
     if (cache == nullptr) return nullptr;
     this_threads_bins = cache;  // First, since pthread_setspecific may allocate.
     const KeepErrno keep_errno;
     pthread_once(&key_once, [] { have_key = pthread_key_create(&exit_key, detach_cache) == 0; });
     if (have_key) pthread_setspecific(exit_key, cache);
     return cache;
-}
-
-void* allocate_without_cache(SizeClass size_class) {
-    if (ThreadCache* cache = attach_cache()) return cache->allocate(size_class);
-    // A destructor that runs after ours: nothing would give back a cache that it kept.
-    ThreadCache* borrowed = acquire_cache();
-    if (borrowed == nullptr) return nullptr;
-    void* block = borrowed->allocate(size_class);
-    release_cache(borrowed);
-    return block;
 }
 
 }  // namespace pinmalloc::heap

@@ -10,10 +10,7 @@ inline ThreadCache* current_cache() {
     return this_threads_bins != &no_bins ? static_cast<ThreadCache*>(this_threads_bins) : nullptr;
 }
 
-// Gives the thread a cache until it exits. Null if memory has run out, or if it is exiting already.
+// Gives the thread a cache until it exits. Null if memory has run out.
 ThreadCache* attach_cache();
-
-// For a thread without a cache. Null if memory has run out.
-void* allocate_without_cache(SizeClass size_class);
 
 }  // namespace pinmalloc::heap

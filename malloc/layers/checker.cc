@@ -3,9 +3,9 @@
 #include "base/message.h"
 #include "malloc/core/blocks.h"
 #include "malloc/core/foreign.h"
-#include "malloc/core/this_thread.h"
 #include "malloc/layers/quarantine.h"
 #include "malloc/layers/shadow.h"
+#include "malloc/small/misuse.h"
 #include "report/participants.h"
 
 namespace pinmalloc::heap::check {
@@ -39,7 +39,6 @@ class Checker final : public Layer {
             Layer::deallocate(block, caller);
             return nullptr;
         }
-        check_free_lists_behind(block);
         give_back(records_->quarantine.glance_at_newest(block_at(block).size()), caller);
         return block;
     }
@@ -110,36 +109,13 @@ class Checker final : public Layer {
     bool note_live(const void* block) {
         if (!records_->shadow.cover(address_of(block))) return false;
         if (is_taken(records_->shadow.exchange(address_of(block), Status::live))) {
-            fatal("corrupted free list: it led to the block at %p, which is in use", block);
+            fatal("corrupted heap: it handed out the block at %p, which is in use", block);
         }
         return true;
     }
 
     static bool is_taken(Status status) {
         return status == Status::live || status == Status::quarantined;
-    }
-
-    // The link that a small block held has just become the head of its bin or of its slab's list.
-    // It is checked before the heap follows it.
-    void check_free_lists_behind(const void* block) const {
-        const Tag tag = page_map.tag(address_of(block));
-        if (tag == 0) return;
-        const auto check = [&](const FreeBlock* next, bool sound) {
-            if (next == nullptr || sound) return;
-            fatal(
-                "corrupted free list: the block at %p led to %p: it was written while free, "
-                "perhaps by an overflow of the block before it",
-                block, static_cast<const void*>(next));
-        };
-        const Bytes size = block_size(class_of_tag(tag));
-        if (const ThreadCache* cache = current_cache()) {
-            const FreeBlock* next = cache->top[class_of_tag(tag)];
-            check(next, small_block_around(next) == Range::at(next, size) &&
-                            !is_taken(records_->shadow.status(address_of(next))));
-        }
-        Span* slab = page_map.slab(address_of(block));
-        const FreeBlock* next = std::atomic_ref(slab->free).load(std::memory_order_relaxed);
-        check(next, slab->range().contains(address_of(next)) && !block_at(next).empty());
     }
 
     void give_back(void* block, Caller caller) {

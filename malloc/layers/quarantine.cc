@@ -24,7 +24,7 @@ constexpr Bytes glance = 1_KiB;
     const Address call = known ? address_of(freed_by) - 1 - object->l_addr : address_of(freed_by);
     fatal("write after free: byte %zu of the %zu-byte block at %p has changed%s; freed by %s+%#zx",
           offset, block.size(), block.pointer(),
-          offset < sizeof(FreeBlock) ? ", which would leave a corrupted free list" : "",
+          offset < sizeof(void*) ? ", which under glibc leaves a corrupted free list" : "",
           known ? symbol.dli_fname : "", call);
 }
 

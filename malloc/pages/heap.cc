@@ -68,7 +68,6 @@ Span* Heap::allocate_slab(Pages pages) {
     Span* slab = take(pages, Pages::size).span;
     if (slab == nullptr) return nullptr;
     slab->state = Span::State::slab;
-    map_->set_all(slab);
     return slab;
 }
 
@@ -103,6 +102,7 @@ void Heap::count_taken(Pages pages, Pages fresh) {
     used_ += pages;
     PINMALLOC_ASSERT(mutex_.held() && used_ + pages_.retained() <= growth_.mapped);
     if (used_.bytes() > peak_used()) peak_used_.store(used_.bytes(), std::memory_order_relaxed);
+    if (fresh) fresh_pages_.fetch_add(fresh.count, std::memory_order_relaxed);
     if (fresh) budget_.retention.note_fresh(fresh, coarse_now());
     update_surplus();
 }

@@ -47,6 +47,8 @@ class Heap {
     void override_policy(Pages least, bool automatic);
     Usage usage();
     Bytes peak_used() const { return peak_used_.load(std::memory_order_relaxed); }
+    // All fresh pages that were ever handed out.
+    Pages growth() const { return {fresh_pages_.load(std::memory_order_relaxed)}; }
     // Calls `look` with a range that holds every span, while none is made, freed or released.
     template <typename Look>
     void inspect(Look look) {
@@ -84,6 +86,7 @@ class Heap {
     // What lies on them still counts as used. So they are cleared before the heap releases, is
     // measured or fails, and nearly always before it takes fresh pages.
     Shelves shelves_;
+    alignas(64) std::atomic<std::size_t> fresh_pages_{0};
 };
 
 }  // namespace pinmalloc::heap

@@ -15,13 +15,15 @@ bool PageMap::add_mapping(Range range) {
     return true;
 }
 
-void PageMap::set_all(Span* span) {
-    for_each_page(span->range(), [&](Address page) { entry(page) = span; });
+void PageMap::set_slab(Range range, Slab* slab) {
+    for_each_page(range, [&](Address page) {
+        leaf(page).slabs[index_in_leaf(page)].store(slab, std::memory_order_release);
+    });
 }
 
 void PageMap::set_tag(Range range, Tag tag) {
     for_each_page(range, [&](Address page) {
-        leaf(page).tags[index_in_leaf(page)].store(tag, std::memory_order_relaxed);
+        leaf(page).tags[index_in_leaf(page)].store(tag, std::memory_order_release);
     });
 }
 

@@ -9,7 +9,9 @@
 
 namespace pinmalloc::heap {
 
-// Says which thread heap and size class a page serves, in one word. 0 for all but slabs.
+class Slab;
+
+// Says which threads and size class a page serves, in one word. 0 for all but slabs.
 using Tag = std::uint32_t;
 
 // What is known of each page, in two levels. Any address may be looked up, from any thread; changes
@@ -19,18 +21,21 @@ class PageMap {
     // A flag of each page that the heap has mapped. The others are Marks.
     static constexpr std::uint8_t mapped_flag = 0x80;
 
-    Tag tag(Address address) const {
+    Tag tag(Address address, std::memory_order order = std::memory_order_relaxed) const {
         const Tags* tags = pointer_to<Tags>(leaf_address(address));
         asm("" : "+r"(tags));  // Or the compiler regroups the sum, at the cost of an addition.
-        return (*tags)[index_in_leaf(address)].load(std::memory_order_relaxed);
+        return (*tags)[index_in_leaf(address)].load(order);
     }
 
-    // This is current for all pages of a slab, and for the first and last page of other spans.
-    // Elsewhere it is stale or null.
-    Span* span(Address address) const { return has_leaf(address) ? slab(address) : nullptr; }
+    // This is current for the first and last page of a span. Elsewhere it is stale or null.
+    Span* span(Address address) const {
+        return has_leaf(address) ? leaf(address).spans[index_in_leaf(address)] : nullptr;
+    }
 
-    // The same for an address that is known to be the heap's.
-    Span* slab(Address address) const { return leaf(address).spans[index_in_leaf(address)]; }
+    // For an address that is known to be the heap's. Null outside slabs.
+    Slab* slab(Address address) const {
+        return leaf(address).slabs[index_in_leaf(address)].load(std::memory_order_acquire);
+    }
 
     std::uint8_t flags(Address address) const {
         return has_leaf(address) ? flags_of(address).load(std::memory_order_relaxed) : 0;
@@ -40,7 +45,7 @@ class PageMap {
     bool add_mapping(Range range);
 
     void set_ends(Span* span) { entry(span->begin) = entry(span->end - 1) = span; }
-    void set_all(Span* span);
+    void set_slab(Range range, Slab* slab);
     void set_tag(Range range, Tag tag);
     void set_flags(Range range, std::uint8_t flags);
     // Touches only the pages that the heap has mapped, and says whether there were any.
@@ -68,6 +73,7 @@ class PageMap {
     struct Leaf {
         Tags tags;
         std::array<Span*, leaf_pages> spans;
+        std::array<std::atomic<Slab*>, leaf_pages> slabs;
         std::array<std::atomic<std::uint8_t>, leaf_pages> flags;
     };
 

@@ -8,13 +8,6 @@
 
 namespace pinmalloc::heap {
 
-class ThreadHeap;
-
-// A free small block holds the link to the next one.
-struct FreeBlock {
-    FreeBlock* next;
-};
-
 // A run of pages. The descriptor lives outside them, and is never unmapped: a stale pointer to one
 // may be read, and is told from a current one by its state and range.
 struct alignas(64) Span {
@@ -39,14 +32,6 @@ struct alignas(64) Span {
     State state = State::unused;
     // A large block that is free again. Unlike the state, this changes without the heap's lock.
     std::atomic<bool> shelved{false};
-
-    // The rest is for slabs, and is their owner's to change.
-    std::uint16_t capacity = 0;
-    std::uint16_t carved = 0;  // Blocks that were ever handed out; the others are untouched.
-    std::uint16_t used = 0;    // Blocks that are live, or in some thread's cache.
-    std::uint8_t size_class = 0;
-    FreeBlock* free = nullptr;
-    std::atomic<ThreadHeap*> owner{nullptr};
 };
 
 static_assert(sizeof(Span) == 64);

@@ -1,53 +1,145 @@
+// A thread's stacks of free blocks, one for each size class: all that the fast paths touch. They
+// hold addresses, so neither malloc nor free reads or writes a block.
+//
+// The owner pushes and pops with no lock and no barrier, and yet another thread can empty the bins
+// of an owner that has gone idle. That visitor marks the top slot of a bin with an atomic OR, has
+// the kernel run a barrier on every thread, and reads the top again. A pop lowers the top before it
+// reads the slot, and gives up if it finds a mark. So a pop that read the slot before it was marked
+// shows in the top, and no later pop gets past the mark: if the marked slot is still within the
+// bin, it and all below it are the visitor's.
 #pragma once
 
+#include <atomic>
+
 #include "base/attributes.h"
-#include "malloc/pages/page_map.h"
-#include "malloc/small/size_classes.h"
+#include "malloc/small/tags.h"
 
 namespace pinmalloc::heap {
 
-// A thread's lists of free blocks, last in first out: all that the fast paths touch.
+// A size class, or the bin for blocks that this thread may not reuse.
+using Bin = std::size_t;
+constexpr Bin remote_bin = class_count;
+constexpr std::size_t bin_count = remote_bin + 1;
+
+// On x86-64 an instruction can compare with memory or add to it, but no compiler does either for an
+// atomic. The fast paths are a tenth shorter for it.
+#if defined(__x86_64__) && !PINMALLOC_THREAD_SANITIZER
+#define PINMALLOC_MEMORY_OPERANDS 1
+#else
+#define PINMALLOC_MEMORY_OPERANDS 0
+#endif
+
+// For the owner, which is right with a slot's old value or its new one.
+template <typename T>
+T load(const T& field) {
+    return PINMALLOC_MEMORY_OPERANDS ? field : __atomic_load_n(&field, __ATOMIC_RELAXED);
+}
+
+template <typename T>
+void store(T& field, T value) {
+    PINMALLOC_MEMORY_OPERANDS ? void(field = value)
+                              : __atomic_store_n(&field, value, __ATOMIC_RELAXED);
+}
+
+// For each bin the index of its top slot, and above that the room that is left, so that one
+// addition changes both.
+class BinHeads {
+  public:
+    std::size_t top(Bin bin) const { return static_cast<std::uint16_t>(load(words_[bin])); }
+    std::size_t top_for_visitor(Bin bin) const {
+        return static_cast<std::uint16_t>(__atomic_load_n(&words_[bin], __ATOMIC_ACQUIRE));
+    }
+
+    // These two need the cache's lock.
+    void set(Bin bin, std::size_t top, std::size_t room) {
+        words_[bin] = static_cast<std::int64_t>((room + 1) * slot - fraction + top);
+    }
+    void shift(Bin bin, std::ptrdiff_t slots) { words_[bin] += slots; }
+
+    // Returns false if the room has run out.
+    bool count_push(Bin bin) { return !add<1 - slot>(bin); }
+    // This gives back a little less room than a push takes. So even a thread that never fills a bin
+    // comes to the slow path now and then, where time passes for the heap.
+    void count_pop(Bin bin) { add<slot - fraction - 1>(bin); }
+    void undo_pop(Bin bin) { add<-(slot - fraction - 1)>(bin); }
+
+  private:
+    static constexpr std::int64_t fraction = 1 << 16;
+    static constexpr std::int64_t slot = 1024 * fraction;
+
+    // Returns whether the sum is negative.
+    template <std::int64_t step>
+    bool add(Bin bin) {
+        bool negative = false;
+#if PINMALLOC_MEMORY_OPERANDS
+        asm volatile("addq %1, (%2,%3,8)"
+                     : "=@ccs"(negative)
+                     : "e"(step), "r"(words_.data()), "r"(bin)
+                     : "memory");
+#else
+        const std::int64_t sum = load(words_[bin]) + step;
+        __atomic_store_n(&words_[bin], sum, step == 1 - slot ? __ATOMIC_RELEASE : __ATOMIC_RELAXED);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        negative = sum < 0;
+#endif
+        return negative;
+    }
+
+    std::array<std::int64_t, bin_count> words_{};
+};
+
 struct Bins {
-    // A block that leaves a bin gives back a little less room than it took. So even a thread that
-    // never fills a bin comes to the slow path now and then, where time passes for the heap.
-    static constexpr std::int32_t room_per_block = 1024;
-    static constexpr std::int32_t room_given_back = room_per_block - 1;
+    static constexpr Address visitors_mark = Address{1} << 63;
 
-    // No slab has a tag near this.
-    static constexpr Tag no_tag = Tag{1} << 31;
-
-    bool serves(Bytes size) const { return size < size_limit; }
+    bool serves(Bytes size) const { return size < load(size_limit); }
+    // False while a layer or the profiler must see the calls, and for a thread that has been idle.
+    bool is_open() const { return load(size_limit) != 0 && load(accepted[0]) != no_tag; }
+    bool accepts(Tag tag) const { return load(accepted[class_of_tag(tag)]) == tag; }
 
     // Null if the bin is empty.
-    void* pop(SizeClass size_class) {
-        FreeBlock* block = top[size_class];
-        if (block == nullptr) [[unlikely]]
-            return nullptr;
-        top[size_class] = block->next;
-        __builtin_prefetch(block->next, 1);
-        room[size_class] += room_given_back;
-        asm("" : "+r"(block));  // Has gcc load it straight into the register that is returned.
-        if (block == nullptr) __builtin_unreachable();
-        return block;
+    void* pop(Bin bin) {
+        const std::size_t top = heads.top(bin);
+        heads.count_pop(bin);
+        const Address block = load(slot(top));
+        // One test for the zero below each bin and for a visitor's mark.
+        if (static_cast<std::intptr_t>(block) > 0) [[likely]]
+            return pointer_to(block);
+        heads.undo_pop(bin);
+        return nullptr;
     }
 
-    bool has_room(SizeClass size_class) const { return room[size_class] >= room_per_block; }
+    enum class Push : std::uint8_t { done, overflowed, already_on_top };
 
-    // On failure the room is left negative, for the slow path to mend.
-    bool try_push(SizeClass size_class, FreeBlock* block) {
-        if ((room[size_class] -= room_per_block) < 0) [[unlikely]]
-            return false;
-        block->next = top[size_class];
-        top[size_class] = block;
-        return true;
+    // A bin has a spare slot, so the block is in it even when it overflows.
+    Push push(Bin bin, void* block) {
+        const std::size_t top = heads.top(bin);
+        if (load(slot(top)) == address_of(block)) [[unlikely]]
+            return Push::already_on_top;
+        store(slot(top + 1), address_of(block));
+        return heads.count_push(bin) ? Push::done : Push::overflowed;
     }
 
-    PerClass<FreeBlock*> top{};
-    PerClass<std::int32_t> room{};
-    // With these two values, every call takes the slow path.
+    // `no_bins` has none.
+    Address& slot(std::size_t index);
+
+    BinHeads heads;
+    // With these values, every call takes the slow path.
+    PerClass<Tag> accepted = [] {
+        PerClass<Tag> tags{};
+        tags.fill(no_tag);
+        return tags;
+    }();
     Bytes size_limit = 0;
-    Tag first_tag = no_tag;
 };
+
+struct BinsWithSlots : Bins {
+    // For each bin in turn a zero, its blocks with the newest last, and the spare slot.
+    std::array<Address, 7600> slots;
+};
+
+inline Address& Bins::slot(std::size_t index) {
+    return static_cast<BinsWithSlots*>(this)->slots[index];
+}
 
 // Stands in for a thread's bins while it has none, which spares the fast paths a test.
 inline constinit Bins no_bins;

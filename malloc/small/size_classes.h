@@ -1,6 +1,9 @@
-// Steps of 16 bytes up to 256, then eight classes for each doubling, so that rounding wastes at
-// most a ninth. A multiple of a power of two falls into a class that is a multiple of it too, which
-// is all that aligned allocation needs.
+// Steps of 16 bytes up to 256, then eight classes for each doubling.
+//
+// From 2 KiB on the classes are staggered: each is a little longer than its round size, so that
+// equal buffers do not all begin in the same sets of the processor's caches. Each of those has a
+// twin of the round size, for aligned requests. A multiple of a power of two falls into a round
+// size that is a multiple of it too, which is all that aligned allocation needs.
 #pragma once
 
 #include <array>
@@ -14,15 +17,19 @@ namespace pinmalloc::heap {
 using SizeClass = std::size_t;
 
 constexpr Bytes least_alignment = 16;
-constexpr Bytes largest_small_block = 64_KiB;
-constexpr std::size_t class_count = 80;
+constexpr Bytes cache_line_size = 64;
+constexpr Bytes largest_small_block = 64_KiB;  // As it is asked for. Its class is a little longer.
+
+constexpr SizeClass first_staggered_class = 39;
+constexpr SizeClass first_aligned_class = 80;
+constexpr std::size_t class_count = 2 * first_aligned_class - first_staggered_class;
 
 template <typename T>
 using PerClass = std::array<T, class_count>;
 
 struct ClassShape {
     std::uint32_t block_size;
-    // A thread's first slabs of a class are short, since most classes never fill one.
+    // A heap's first slabs of a class are short, since most classes never fill one.
     std::uint16_t short_slab_pages;
     std::uint16_t long_slab_pages;
 };
@@ -36,19 +43,47 @@ constexpr std::uint16_t slab_pages(Bytes block_size, Bytes least, Bytes parts) {
     return static_cast<std::uint16_t>(Pages::in(size).count);
 }
 
+constexpr Bytes least_long_slab(Bytes block_size) { return std::max(64_KiB, 3 * block_size); }
+
+constexpr ClassShape round_shape(Bytes size) {
+    return {static_cast<std::uint32_t>(size), slab_pages(size, Pages::size, 4),
+            slab_pages(size, least_long_slab(size), 32)};
+}
+
+// The blocks share out what would be left over, but for a little by which each slab can shift them.
+constexpr ClassShape staggered_shape(Bytes round_size) {
+    for (Bytes slab = align_up(least_long_slab(round_size), Pages::size);; slab += Pages::size) {
+        const Bytes room = slab - slab / 64;
+        Bytes size = align_down(room / (room / (round_size + cache_line_size)), cache_line_size);
+        if (size % (4 * cache_line_size) == 0) size -= cache_line_size;
+        if (size > round_size + round_size / 16) continue;
+        return {static_cast<std::uint32_t>(size), slab_pages(size, Pages::size, 4),
+                static_cast<std::uint16_t>(Pages::in(slab).count)};
+    }
+}
+
 }  // namespace detail
 
 inline constexpr PerClass<ClassShape> class_shapes = [] {
     PerClass<ClassShape> shapes{};
     Bytes size = 0;
-    for (ClassShape& shape : shapes) {
+    for (SizeClass each = 0; each < first_aligned_class; ++each) {
         size += std::max(least_alignment, std::bit_floor(size) / 8 * (size >= 256 ? 1 : 0));
-        shape = {static_cast<std::uint32_t>(size), detail::slab_pages(size, Pages::size, 4),
-                 detail::slab_pages(size, std::clamp(8 * size, 64_KiB, 256_KiB), 32)};
+        shapes[each] = detail::round_shape(size);
+        if (each < first_staggered_class) continue;
+        shapes[each - first_staggered_class + first_aligned_class] = shapes[each];
+        shapes[each] = detail::staggered_shape(size);
     }
     return shapes;
 }();
-static_assert(class_shapes.back().block_size == largest_small_block);
+
+constexpr Bytes block_size(SizeClass size_class) { return class_shapes[size_class].block_size; }
+static_assert(block_size(first_aligned_class) == 2_KiB);
+static_assert(block_size(class_count - 1) == largest_small_block);
+
+constexpr bool is_staggered(SizeClass size_class) {
+    return size_class >= first_staggered_class && size_class < first_aligned_class;
+}
 
 // An entry for every size saves malloc two instructions. A program touches only those that it uses.
 using ClassTable = std::array<std::uint8_t, largest_small_block + 1>;
@@ -56,16 +91,17 @@ using ClassTable = std::array<std::uint8_t, largest_small_block + 1>;
 
 inline SizeClass class_for(Bytes size) { return class_by_size[size]; }
 
-constexpr Bytes block_size(SizeClass size_class) { return class_shapes[size_class].block_size; }
-
-// realloc keeps a block unless it is too short, or twice too long.
-constexpr bool suits(Bytes block, Bytes size) {
-    return size <= block && size + least_alignment >= block / 2;
+// `size` is a multiple of `alignment`.
+inline SizeClass class_for(Bytes size, Bytes alignment) {
+    if (alignment <= cache_line_size || size <= block_size(first_staggered_class - 1))
+        return class_for(size);
+    const unsigned doublings = std::bit_width((size - 1) / 2_KiB);
+    return first_aligned_class + 8 * doublings + ((size - 1) >> (7 + doublings)) - 15;
 }
 
-// A tag is a thread heap's first tag, which is a multiple of this, plus a size class.
-constexpr std::uint32_t tags_per_heap = std::bit_ceil(class_count);
-
-constexpr SizeClass class_of_tag(std::uint32_t tag) { return tag % tags_per_heap; }
+// realloc keeps a block unless it is too short, or half as long again as it need be.
+constexpr bool suits(Bytes block, Bytes size) {
+    return size <= block && size + size / 2 + least_alignment >= block;
+}
 
 }  // namespace pinmalloc::heap

@@ -1,69 +1,92 @@
 #pragma once
 
 #include "base/lifeline.h"
-#include "malloc/small/bin_limits.h"
 #include "malloc/small/bins.h"
-#include "malloc/small/misuse.h"
-#include "malloc/small/remote_buffer.h"
+#include "malloc/small/cache_budget.h"
+#include "malloc/small/slab_heap.h"
 
 namespace pinmalloc::heap {
 
-// All that one thread has for small blocks: the bins, and what fills and empties them.
-//
-// A bin that runs over is emptied, and stays shut until its class is next allocated. Meanwhile
-// frees go straight to their slabs, so a thread that frees everything is left holding nothing.
-class ThreadCache : public Bins {
+// One thread's bins, and what fills, empties and sizes them. All but the fast paths takes `lock`.
+class alignas(cache_line_size) ThreadCache : public BinsWithSlots {
   public:
+    // Each sweep moves a cache one step on, and the owner's next slow path back to the first.
+    enum class State : std::uint8_t {
+        active,
+        quiet,
+        marked,  // A visitor has marked the bins, and will come back for them.
+        idle,    // The bins are empty and closed, and the thread does not count as its heap's.
+    };
+
+    ThreadCache();
+
+    // ---- For the owner, with no lock held ----
+
     // Null if memory has run out.
     void* allocate(SizeClass size_class) {
         void* block = pop(size_class);
         return block != nullptr ? block : refill(size_class);
     }
+    // For any small block. Returns whether the heap's retained memory may need a look.
+    bool deallocate(void* block, Tag tag);
 
-    // After a failed try_push(). Returns whether the heap's retained memory may need a look.
-    bool overflow(SizeClass size_class, FreeBlock* block);
+    // The rest of those two, after a pop() that failed and after a push() that overflowed.
+    void* refill(SizeClass size_class);
+    bool overflow(Bin bin);
+    void flush(EmptiedSpans& emptied);
 
-    // Its commonest case, with no call: the bin is shut, and the slab stays partly used.
-    bool try_pass_bin(SizeClass size_class, FreeBlock* block) {
-        if (passed_[size_class] == 0 || !heap.lock.try_lock()) return false;
-        const bool done = ThreadHeap::try_put(block, page_map.slab(address_of(block)));
-        heap.lock.unlock();
-        if (!done) return false;
-        room[size_class] = 0;
-        ++passed_[size_class];
-        return true;
-    }
+    // ---- For threads.cc, with `lock` held ----
 
-    // Whether another thread's block is reused here, where it is hot. Tiny ones always go home, or
-    // two threads would end up writing to one cache line. Others do now and then, or they would go
-    // round here for ever, and miss the fast path each time.
-    bool keeps_remote(SizeClass size_class) {
-        return block_size(size_class) >= smallest_shared_block && has_room(size_class) &&
-               ++remote_frees_ % remote_frees_per_return != 0;
-    }
+    State state() const { return state_.load(std::memory_order_relaxed); }
+    SlabHeap* heap() const { return heap_; }
 
-    // Returns every cached block to its slab's owner.
-    void flush();
-    void reset_limits();
-    // For a forked child, where this cache's thread stopped at an unknown point.
-    void drop_blocks();
+    // For the owner. A cache that is idle, or moves to another heap, starts again.
+    void start(SlabHeap& heap, bool accepts_frees, EmptiedSpans& emptied);
+    void note_quiet() { state_.store(State::quiet, std::memory_order_relaxed); }
+    // Returns whether there was any block. bins.h gives the protocol of these two.
+    bool mark_bins();
+    void drain_marked_bins(EmptiedSpans& emptied);
+    void go_idle();
+    void close_to_frees();
 
-    ThreadHeap heap;
-    RemoteBuffer outgoing;
+    // Counts the blocks in the bins as free.
+    void add_counts(SlabCounts& counts);
+
+    SpinLock lock{LockRank::thread_cache};
+    CacheBudget budget;
     Links<ThreadCache> links;
     Lifeline lifeline;
 
   private:
-    static constexpr Bytes smallest_shared_block = 128;
-    static constexpr unsigned remote_frees_per_return = 32;
+    enum class Event : std::uint8_t { none, refill, overflow };
 
-    void* refill(SizeClass size_class);
-    void empty_bin(SizeClass size_class);
+    struct Layout {
+        std::uint16_t bottom;  // The slot of the zero below the blocks.
+        std::uint16_t capacity;
+        Event last_event;
+    };
 
-    // For each class, the frees that have passed its bin since it was shut.
-    PerClass<std::uint32_t> passed_{};
-    BinLimits limits_;
-    unsigned remote_frees_ = 0;
+    void enter();
+    void remove_marks();
+
+    std::size_t length(Bin bin) const { return heads.top(bin) - layout_[bin].bottom; }
+    std::span<Address> blocks(Bin bin, std::size_t count) {
+        return {&slots[layout_[bin].bottom + 1], count};
+    }
+    void set_length(Bin bin, std::size_t length);
+    void flush_all_but(Bin bin, std::size_t kept, EmptiedSpans& emptied);
+
+    bool note_event(Bin bin, Event event, EmptiedSpans& emptied);
+    void resize(Bin bin, std::size_t capacity);
+    void halve(Bin bin, EmptiedSpans& emptied);
+
+    std::atomic<State> state_{State::idle};
+    bool has_marks_ = false;
+    std::uint8_t refills_ = 0;
+    std::uint16_t refusals_ = 0;
+    SlabHeap* heap_ = nullptr;  // Only the owner changes this.
+    Bytes capacity_bytes_ = 0;
+    std::array<Layout, bin_count + 1> layout_{};  // The last says where the others end.
 };
 
 }  // namespace pinmalloc::heap

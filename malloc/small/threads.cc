@@ -1,177 +1,260 @@
 #include "malloc/small/threads.h"
 
 #include "base/clock.h"
+#include "base/fence.h"
+#include "malloc/small/heaps.h"
 #include "malloc/small/thread_cache.h"
 
 namespace pinmalloc::heap {
 namespace {
 
+using namespace std::chrono_literals;
+using State = ThreadCache::State;
+
+constexpr unsigned caches_per_sweep = 32;
+constexpr Pages growth_per_sweep = Pages::in(1_MiB);
+constexpr Time longest_time_between_sweeps = 250ms;
+// Where the kernel refuses the barrier, this is ample for any store to leave its processor.
+constexpr Time time_for_stores = 1ms;
+
+// Guards all of these, and each cache's change to or from `idle`.
 constinit Mutex mutex{LockRank::thread_caches};
-constinit Arena arena;
-constinit List<ThreadCache> in_use;
-constinit List<ThreadCache> abandoned;
-constinit Tag last_first_tag = 0;
-constinit ThreadCache* apart = nullptr;  // On neither list.
-constinit bool fast_paths_closed = false;
-constinit bool allocation_closed = false;
-// A hint: set when an abandoned heap may have such slabs, cleared when a search finds none.
-constinit PerClass<std::atomic<bool>> abandoned_slabs{};
+constinit Heaps heaps;
+constinit Pool<ThreadCache> caches;
+constinit List<ThreadCache> running;  // Longest since a sweep first.
+constinit List<ThreadCache> idle;
+constinit unsigned running_count = 0;
+constinit bool fences_are_prepared = false;
+constinit bool accepts_frees = true;
+constinit Bytes size_limit = largest_small_block + 1;
 
-template <typename Visit>
-void for_each_cache(Visit visit) {
-    for (ThreadCache* cache : in_use) visit(*cache);
-    for (ThreadCache* cache : abandoned) visit(*cache);
-    if (apart != nullptr) visit(*apart);
+constinit std::atomic<Time> last_sweep{};
+
+// A lone thread needs no sweeps.
+void count_running(int change) {
+    running_count += change;
+    const std::size_t due = growth_of_next_sweep.load(std::memory_order_relaxed);
+    if (running_count <= 1 && due != SIZE_MAX) growth_of_next_sweep = SIZE_MAX;
+    if (running_count > 1 && due == SIZE_MAX)
+        growth_of_next_sweep = (process_heap.growth() + growth_per_sweep).count;
 }
 
-ThreadCache* make_cache() {
+// Leaves a cache idle only if it has never had a heap, and there is no memory for one.
+void start(ThreadCache& cache, unsigned node, EmptiedSpans& emptied) {
     PINMALLOC_ASSERT(mutex.held());
-    if (last_first_tag == 0) os::prepare_fences();  // Cheap only while there is one thread.
-    ThreadCache* cache = arena.make<ThreadCache>();
-    if (cache == nullptr) return nullptr;
-    cache->lifeline.reset();
-    cache->heap.set_first_tag(last_first_tag += tags_per_heap);
-    if (!fast_paths_closed) {
-        cache->first_tag = cache->heap.first_tag();
-        if (!allocation_closed) cache->size_limit = largest_small_block + 1;
+    const std::lock_guard locked(cache.lock);
+    const bool was_idle = cache.state() == State::idle;
+    if (!was_idle) heaps.detach(*cache.heap());
+    SlabHeap* heap = heaps.attach(node, cache.heap());
+    if (heap == nullptr && cache.heap() != nullptr)
+        heap = heaps.attach(cache.heap()->node(), cache.heap());
+    if (heap == nullptr) return;
+    if (was_idle) {
+        idle.remove(&cache);
+        running.push_back(&cache);
+        count_running(1);
     }
-    return cache;
+    cache.size_limit = size_limit;
+    cache.start(*heap, accepts_frees, emptied);
 }
 
-// A thread whose first allocation comes after its destructors exits without giving its cache back.
-// Looking at one owner for each new cache keeps the number of those small.
+void make_idle(ThreadCache& cache) {
+    PINMALLOC_ASSERT(mutex.held() && cache.lock.taken() && cache.state() != State::idle);
+    cache.go_idle();
+    heaps.detach(*cache.heap());
+    running.remove(&cache);
+    count_running(-1);
+    idle.push_front(&cache);
+}
+
+// A thread that calls the heap in the last round of its destructors exits without giving its cache
+// back. Looking at one owner of each list for each new cache keeps the number of those small.
 ThreadCache* take_from_dead_thread() {
-    ThreadCache* cache = in_use.back();
-    if (cache == nullptr) return nullptr;
-    in_use.remove(cache);
-    if (cache->lifeline.try_hold()) return cache;
-    in_use.push_front(cache);
+    for (List<ThreadCache>* list : {&idle, &running}) {
+        ThreadCache* cache = list->front();
+        if (cache == nullptr) continue;
+        if (cache->lifeline.try_hold()) return cache;
+        list->remove(cache);
+        list->push_back(cache);
+    }
     return nullptr;
+}
+
+void retire(ThreadCache* cache) {
+    idle.remove(cache);
+    cache->lifeline.let_go();
+    caches.give_back(cache);
+}
+
+// The marks that it finds are at least `time_for_stores` old.
+void sweep(Time least_gap) {
+    EmptiedSpans emptied;
+    if (!mutex.try_lock()) return;
+    const Locked locked(mutex, std::adopt_lock);
+    if (running_count <= 1 || now() - last_sweep.load() < least_gap) return;
+    growth_of_next_sweep = (process_heap.growth() + growth_per_sweep).count;
+    bool fenced = false;
+    for (unsigned left = std::min(running_count, caches_per_sweep); left != 0; --left) {
+        ThreadCache& cache = *running.pop_front();
+        running.push_back(&cache);
+        if (!cache.lock.try_lock()) continue;
+        const std::lock_guard visiting(cache.lock, std::adopt_lock);
+        if (cache.state() == State::active) {
+            cache.note_quiet();
+        } else if (cache.state() == State::quiet) {
+            if (!cache.mark_bins()) make_idle(cache);
+        } else {
+            if (!std::exchange(fenced, true)) fence_all_threads();
+            cache.drain_marked_bins(emptied);
+            make_idle(cache);
+        }
+    }
+    last_sweep = now();
 }
 
 }  // namespace
 
 ThreadCache* acquire_cache() {
+    const unsigned node = current_node();
+    EmptiedSpans emptied;
     const Locked locked(mutex);
-    ThreadCache* cache = abandoned.empty() ? take_from_dead_thread() : abandoned.pop_front();
-    if (cache == nullptr) cache = make_cache();
-    if (cache == nullptr) return nullptr;
-    cache->lifeline.try_hold();  // It is held already if it comes from a dead thread.
-    cache->heap.lock.set_owned(true);
-    in_use.push_front(cache);
-    return cache;
+    if (!std::exchange(fences_are_prepared, true))
+        prepare_fences();  // Cheap while there is one thread.
+    ThreadCache* cache = take_from_dead_thread();
+    if (cache == nullptr) {
+        cache = caches.take();
+        if (cache == nullptr) return nullptr;
+        cache->lifeline.try_hold();
+        idle.push_front(cache);
+    }
+    start(*cache, node, emptied);
+    if (cache->state() != State::idle) return cache;
+    retire(cache);
+    return nullptr;
 }
 
 void release_cache(ThreadCache* cache) {
-    cache->flush();
-    cache->reset_limits();
+    EmptiedSpans emptied;
+    cache->flush(emptied);
     const Locked locked(mutex);
-    ThreadHeap& heap = cache->heap;
-    heap.lock.set_owned(false);
-    cache->lifeline.let_go();
-    in_use.remove(cache);
-    abandoned.push_front(cache);
-    heap.try_collect();  // For remote frees that came after the flush.
+    if (const std::lock_guard visiting(cache->lock); cache->state() != State::idle)
+        make_idle(*cache);
+    retire(cache);
+}
+
+void choose_heap(ThreadCache& cache) {
+    const unsigned node = current_node();
+    EmptiedSpans emptied;
+    const Locked locked(mutex);
+    start(cache, node, emptied);
+}
+
+bool could_have_better_heap(const SlabHeap& heap) { return heaps.has_better(heap, current_node()); }
+
+// An owner reads its limit and its tags without synchronisation, and is right with either value.
+void close_allocation_fast_path() {
+    const Locked locked(mutex);
+    size_limit = 0;
+    for (const List<ThreadCache>* list : {&running, &idle}) {
+        for (ThreadCache* cache : *list) std::atomic_ref(cache->size_limit).store(0);
+    }
 }
 
 void close_fast_paths() {
+    close_allocation_fast_path();
     const Locked locked(mutex);
-    fast_paths_closed = true;
-    // Owners read these two without synchronisation, and are right with either value of each.
-    for_each_cache([](ThreadCache& cache) {
-        std::atomic_ref(cache.size_limit).store(0);
-        std::atomic_ref(cache.first_tag).store(Bins::no_tag);
-    });
+    accepts_frees = false;
+    for (ThreadCache* cache : running) cache->close_to_frees();
 }
 
-void close_allocation_fast_path() {
-    const Locked locked(mutex);
-    allocation_closed = true;
-    for_each_cache([](ThreadCache& cache) { std::atomic_ref(cache.size_limit).store(0); });
-}
-
-void* allocate_apart(SizeClass size_class) {
-    {
-        const Locked locked(mutex);
-        if (apart == nullptr) apart = make_cache();
-        if (apart == nullptr) return nullptr;
-    }
-    ThreadHeap& heap = apart->heap;
-    heap.lock.announce_visit();
-    FreeBlock* block = heap.take(size_class, true).first;
-    if (block != nullptr)
-        for_each_block(block->next, [&](FreeBlock* more) { heap.return_to_owner(more); });
-    heap.lock.end_visit();
-    return block;
-}
-
-void note_abandoned_slabs(SizeClass size_class) {
-    if (!abandoned_slabs[size_class]) abandoned_slabs[size_class] = true;
-}
-
-// The adopter holds its own lock, for which a fork may be waiting. So this waits for nothing.
-void adopt_slabs(SizeClass size_class, ThreadHeap& adopter) {
-    if (!abandoned_slabs[size_class] || !mutex.try_lock()) return;
-    const Locked locked(mutex, std::adopt_lock);
-    abandoned_slabs[size_class] = false;
-    for (ThreadCache* cache : abandoned) {
-        if (!cache->heap.lock.try_visit()) continue;
-        const bool adopted = cache->heap.hand_over(size_class, adopter);
-        cache->heap.lock.end_visit();
-        if (adopted) return note_abandoned_slabs(size_class);
-    }
-}
-
-void collect_all_remote_frees() {
-    const Locked locked(mutex);
-    // The first round may pass blocks on to the new owners of their slabs.
-    for (int round = 0; round < 2; ++round) {
-        for_each_cache([](ThreadCache& cache) {
-            if (cache.heap.remote.pending()) cache.heap.try_collect();
-        });
-    }
-}
-
-void inspect_caches(void (*look)(ThreadCache&, void*), void* context) {
-    const Locked locked(mutex);
-    for_each_cache([&](ThreadCache& cache) { look(cache, context); });
-}
-
-void stop_threads(const ThreadCache* own) {
+void* allocate_apart(const void* like) {
+    const Bytes size = small_block_size(like, page_map.tag(address_of(like)));
+    const SizeClass size_class =
+        std::ranges::find(class_shapes, size, &ClassShape::block_size) - class_shapes.begin();
     mutex.lock();
-    for_each_cache([](ThreadCache& cache) { cache.heap.lock.announce_visit(); });
-    if (in_use.front() == own && in_use.back() == own) return;
-    // Without the barrier, a millisecond is ample for any store to leave its processor.
-    if (!os::fence_all_threads()) sleep_for(std::chrono::milliseconds(1));
-    for (const ThreadCache* cache : in_use) {
-        poll_until([&] { return !cache->heap.lock.owner_inside(); });
+    SlabHeap* heap = heaps.apart();
+    mutex.unlock();
+    if (heap == nullptr) return nullptr;
+    Address block = 0;
+    return heap->take(size_class, {&block, 1}) != 0 ? pointer_to(block)
+                                                    : heap->allocate_from_new_slab(size_class);
+}
+
+void sweep_if_grown_enough() {
+    if (now() - last_sweep.load(std::memory_order_relaxed) >= time_for_stores)
+        sweep(time_for_stores);
+}
+
+void sweep_if_time_has_passed() {
+    if (growth_of_next_sweep.load(std::memory_order_relaxed) == SIZE_MAX) return;
+    if (coarse_now() - last_sweep.load(std::memory_order_relaxed) >= longest_time_between_sweeps)
+        sweep(longest_time_between_sweeps);
+}
+
+void drain_all_caches(ThreadCache* own) {
+    EmptiedSpans emptied;
+    if (own != nullptr) own->flush(emptied);
+    const Locked locked(mutex);
+    bool any = false;
+    for (ThreadCache* cache : running) {
+        if (cache == own) continue;
+        const std::lock_guard visiting(cache->lock);
+        any |= cache->mark_bins();
     }
+    if (any && !fence_all_threads()) {
+        const Time end = now() + time_for_stores;
+        while (now() < end) sleep_for(time_for_stores);
+    }
+    for (ThreadCache *cache = running.front(), *next = nullptr; cache != nullptr; cache = next) {
+        next = cache->links.next;
+        const std::lock_guard visiting(cache->lock);
+        if (cache == own || cache->state() != State::marked) continue;
+        cache->drain_marked_bins(emptied);
+        make_idle(*cache);
+    }
+}
+
+SlabCounts count_slabs() {
+    SlabCounts counts;
+    const Locked locked(mutex);
+    heaps.for_each([&](SlabHeap& heap) { heap.add_counts(counts); });
+    for (ThreadCache* cache : running) {
+        const std::lock_guard visiting(cache->lock);
+        cache->add_counts(counts);
+    }
+    // A block that moved meanwhile may have been counted twice.
+    if (counts.live > counts.held) counts.live = 0;
+    return counts;
+}
+
+void stop_threads() {
+    mutex.lock();
+    heaps.for_each([](SlabHeap& heap) { heap.lock.lock(); });
 }
 
 void resume_threads() {
-    for_each_cache([](ThreadCache& cache) { cache.heap.lock.end_visit(); });
+    heaps.for_each([](SlabHeap& heap) { heap.lock.unlock(); });
     mutex.unlock();
 }
 
-// Bins and queues take no lock, and fork copies pinned pages at another moment than the rest. So
-// their links cannot be trusted, and the child does without those few blocks.
-void forget_other_threads(const ThreadCache* own) {
+// The other threads stopped at unknown points, so the child does without their caches and the few
+// blocks in them. It does not even touch them, which would copy a page for each.
+void forget_other_threads(ThreadCache* own) {
     mutex.reset();
-    const bool was_alone = in_use.front() == own && in_use.back() == own;
-    for_each_cache([&](ThreadCache& cache) {
-        cache.heap.lock.reset_in_child(&cache == own);
-        if (!was_alone) cache.heap.remote.drop_all();
+    heaps.for_each([](SlabHeap& heap) {
+        heap.lock.unlock();
+        while (heap.threads != 0) heaps.detach(heap);
     });
-    for (List<ThreadCache> all = std::exchange(in_use, {}); ThreadCache* cache = all.pop_front();) {
-        cache->lifeline.reset();
-        if (cache == own) {
-            cache->lifeline.try_hold();
-        } else {
-            cache->drop_blocks();
-            cache->heap.try_collect();
-        }
-        (cache == own ? in_use : abandoned).push_front(cache);
-    }
+    running = idle = {};
+    count_running(-static_cast<int>(running_count));
+    CacheBudget::forget_others(own != nullptr ? &own->budget : nullptr);
+    if (own == nullptr) return;
+    own->lifeline.reset();
+    own->lifeline.try_hold();
+    if (own->state() == State::idle) return idle.push_front(own);
+    heaps.attach(own->heap()->node(), own->heap());
+    running.push_front(own);
+    count_running(1);
 }
 
 }  // namespace pinmalloc::heap

@@ -1,39 +1,53 @@
-// Which thread has which cache. A cache is never destroyed: it waits for the next thread.
+// Which thread has which cache and which heap. Neither is ever destroyed: it waits for a later
+// thread.
 #pragma once
 
-#include "malloc/small/size_classes.h"
+#include <atomic>
+
+#include "malloc/small/slab_heap.h"
 
 namespace pinmalloc::heap {
 
 class ThreadCache;
-class ThreadHeap;
 
 // Null if memory has run out.
 ThreadCache* acquire_cache();
 void release_cache(ThreadCache* cache);
+
+// For the owner of a cache that is idle, or that could have a better heap: one of the node that it
+// runs on, or one that it need not share.
+void choose_heap(ThreadCache& cache);
+bool could_have_better_heap(const SlabHeap& heap);
 
 // Makes all calls on all threads take the slow path, from now on.
 void close_fast_paths();
 // The same for allocations alone.
 void close_allocation_fast_path();
 
-// A block from a heap that no thread owns, so that a free of it takes the slow path on any thread.
-// Null if memory has run out.
-void* allocate_apart(SizeClass size_class);
+// A block of the same class as the small block `like`, from a heap that no thread owns, so that a
+// free of it takes the slow path on any thread. Null if memory has run out.
+void* allocate_apart(const void* like);
 
-// Lets a live thread use the free blocks in the slabs that exited threads left.
-void note_abandoned_slabs(SizeClass size_class);
-void adopt_slabs(SizeClass size_class, ThreadHeap& adopter);
+// A sweep looks at a few threads, and empties the bins of those that have been idle since the last
+// ones. The heap has no thread of its own, so its slow paths call these, with no lock held.
+inline constinit std::atomic<std::size_t> growth_of_next_sweep{SIZE_MAX};
+void sweep_if_grown_enough();
+inline void sweep_if_grown() {
+    if (process_heap.growth().count >= growth_of_next_sweep.load(std::memory_order_relaxed))
+        [[unlikely]]
+        sweep_if_grown_enough();
+}
+void sweep_if_time_has_passed();
 
-// Collects the remote frees of every heap whose owner is not at work in it.
-void collect_all_remote_frees();
+// Empties the bins of every thread. `own` is the calling thread's cache, or null.
+void drain_all_caches(ThreadCache* own);
 
-// No thread gets or gives up a cache meanwhile, but each goes on using its own.
-void inspect_caches(void (*look)(ThreadCache&, void* context), void* context);
+// Takes time in proportion to the running threads. Exact while no other thread allocates or frees.
+SlabCounts count_slabs();
 
-// Around fork, no thread may be at work in its slabs. `own` is the forking thread's cache, or null.
-void stop_threads(const ThreadCache* own);
+// Around fork, no thread may be at work in a slab. `own` is the forking thread's cache, or null.
+void stop_threads();
 void resume_threads();
-void forget_other_threads(const ThreadCache* own);
+void forget_other_threads(ThreadCache* own);
 
 }  // namespace pinmalloc::heap

@@ -1,6 +1,5 @@
 #include "malloc/system/os.h"
 
-#include <linux/membarrier.h>
 #include <sys/mman.h>
 
 #include <array>
@@ -72,11 +71,5 @@ bool map_afresh(Range range) {
     return mmap(range.pointer(), range.size(), read_write, anonymous | MAP_FIXED, -1, 0) !=
            MAP_FAILED;
 }
-
-bool fence_all_threads() {
-    return raw_syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
-}
-
-void prepare_fences() { raw_syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); }
 
 }  // namespace pinmalloc::heap::os

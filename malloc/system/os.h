@@ -23,10 +23,4 @@ bool discard(Range range);
 bool unmap(Range range);
 bool map_afresh(Range range);
 
-// Facts about the process.
-
-// Has every running thread execute a memory barrier. False where the kernel cannot.
-bool fence_all_threads();
-void prepare_fences();
-
 }  // namespace pinmalloc::heap::os

@@ -6,8 +6,9 @@
 #include <vector>
 
 #include "malloc/core/fast_paths.h"
-#include "malloc/small/thread_heap.h"
+#include "malloc/small/slab_heap.h"
 #include "tests/malloc/customer.h"
+#include "tests/support/blocks.h"
 #include "tests/support/concurrency.h"
 #include "tests/support/process.h"
 
@@ -23,7 +24,7 @@ void clear_up(Shelf& shelf) {
     Customer(shelf, none).free_everything();
 }
 
-std::vector<void*> allocate_many(std::size_t count, Bytes size) {
+std::vector<void*> allocate_blocks(std::size_t count, Bytes size) {
     std::vector<void*> blocks(count);
     for (void*& block : blocks) *static_cast<char*>(block = heap::allocate_fast(size)) = 1;
     return blocks;
@@ -36,11 +37,6 @@ void free_every(std::size_t step, std::vector<void*>& blocks, std::size_t first 
 }
 
 Bytes used() { return heap::process_heap.usage().used; }
-
-void skip_without_fences() {
-    heap::os::prepare_fences();
-    if (!heap::os::fence_all_threads()) skip("membarrier is not allowed here");
-}
 
 }  // namespace
 
@@ -76,39 +72,40 @@ TEST_WITH(threads_come_go_and_pass_blocks_while_handlers_do_too, 3, 120) {
     expect_empty_heap();
 }
 
-TEST(a_biased_lock_lets_in_its_owner_or_one_visitor) {
-    skip_without_fences();
-    heap::BiasedLock lock;
-    lock.set_owned(true);
-    volatile long entries = 0;
-    std::atomic<long> visits = 0;
-    std::atomic<int> visitors = 2;
-    long stays = 0;
-    on_threads(3, [&](unsigned number) {
-        for (; number == 0 && visitors.load(std::memory_order_relaxed) > 0; ++stays) {
-            const std::lock_guard locked(lock);
-            entries = entries + 1;
+// The owner stays on its fast paths, and a block that both sides took would be counted twice.
+TEST_WITH(a_visitor_empties_the_bins_of_an_owner_at_work, 1, 120) {
+    std::atomic<bool> done = false;
+    on_threads(2, [&](unsigned number) {
+        if (number == 1) {
+            for (int visit = 0; visit < 3000; ++visit) {
+                heap::trim(SIZE_MAX);
+                std::vector<void*> taken = allocate_blocks(8, 256);
+                for (void* block : taken) *static_cast<long*>(block) = -1;
+                free_every(1, taken);
+            }
+            return done.store(true, std::memory_order_relaxed);
         }
-        if (number == 0) return;
-        while (visits.load(std::memory_order_relaxed) < 20'000) {
-            if (!lock.try_visit()) continue;
-            entries = entries + 1;
-            lock.end_visit();
-            visits.fetch_add(1, std::memory_order_relaxed);
+        std::array<long*, 3> blocks{};
+        for (long turn = 0; !done.load(std::memory_order_relaxed); ++turn) {
+            for (long*& block : blocks)
+                *(block = static_cast<long*>(heap::allocate_fast(256))) = turn;
+            for (long* block : blocks) {
+                REQUIRE(*block == turn);
+                heap::deallocate_fast(block);
+            }
         }
-        --visitors;
     });
-    REQUIRE(entries == stays + visits);
+    expect_empty_heap();
 }
 
-// The owner frees into the very slabs whose remote frees the visitors are collecting.
-TEST_WITH(visitors_collect_the_remote_frees_of_an_owner_at_work, 2, 120) {
-    const Bytes size = round == 0 ? 64 : 3000;
+// The owner frees into the very slabs that the others are freeing into.
+TEST_WITH(several_threads_free_into_one_heap, 2, 120) {
+    const Bytes size = round == 0 ? 48 : 3000;
     std::vector<void*> blocks;
     std::barrier together(3);
     on_threads(3, [&](unsigned number) {
         for (int turn = 0; turn < 6; ++turn) {
-            if (number == 0) blocks = allocate_many(4_MiB / size, size);
+            if (number == 0) blocks = allocate_blocks(4_MiB / size, size);
             together.arrive_and_wait();
             for (std::size_t i = number; i < blocks.size(); i += 3) {
                 heap::deallocate_fast(blocks[i]);
@@ -121,9 +118,45 @@ TEST_WITH(visitors_collect_the_remote_frees_of_an_owner_at_work, 2, 120) {
     expect_empty_heap();
 }
 
+// One thread frees the survivors of each phase, and asks their sizes, while the other reformats
+// their slabs for the next.
+TEST_WITH(slabs_are_reformatted_while_their_blocks_are_freed, 2, 120) {
+    const std::array<Bytes, 5> sizes{48, 320, 96, 1024, 16};
+    std::array<std::vector<void*>, sizes.size() + 1> survivors;
+    std::barrier together(2);
+    std::atomic<std::size_t> mixed = 0;
+    on_threads(2, [&](unsigned number) {
+        for (std::size_t phase = 0; phase < sizes.size(); ++phase) {
+            together.arrive_and_wait();
+            if (number == 0) {
+                std::vector<void*> blocks = allocate_blocks(4_MiB / sizes[phase], sizes[phase]);
+                for (std::size_t i = 0; i < blocks.size(); ++i) {
+                    mixed += (heap::page_map.tag(address_of(blocks[i])) & heap::mixed_flag) != 0;
+                    memset(blocks[i], static_cast<int>(phase + 1), sizes[phase]);
+                    if (i % (40 + round) == 0)
+                        survivors[phase].push_back(std::exchange(blocks[i], nullptr));
+                }
+                free_every(1, blocks);
+                continue;
+            }
+            for (std::size_t earlier = 0; earlier < phase; ++earlier) {
+                for (std::size_t i = 0; i < survivors[earlier].size(); ++i) {
+                    void*& block = survivors[earlier][i];
+                    if (block == nullptr) continue;
+                    REQUIRE(heap::usable_size(block) == sizes[earlier]);
+                    REQUIRE(all_bytes_are(static_cast<char>(earlier + 1), block, sizes[earlier]));
+                    if (i % 8 == phase) heap::deallocate_fast(std::exchange(block, nullptr));
+                }
+            }
+        }
+    });
+    REQUIRE(mixed > 10'000);
+    for (std::vector<void*>& blocks : survivors) free_every(1, blocks);
+    expect_empty_heap();
+}
+
 TEST(blocks_of_an_idle_owner_go_back_without_it) {
-    skip_without_fences();
-    std::vector<void*> blocks = allocate_many(4000, 4_KiB);
+    std::vector<void*> blocks = allocate_blocks(4000, 4_KiB);
     on_another_thread([&] { free_every(1, blocks); });
     REQUIRE(used() < 2_MiB);
     expect_empty_heap();
@@ -139,30 +172,29 @@ TEST_WITH(slabs_are_inherited_while_their_blocks_are_freed, 4, 120) {
         together.arrive_and_wait();
         if (number == 0) {
             on_another_thread([&] {
-                left = allocate_many(2_MiB / size, size);
+                left = allocate_blocks(2_MiB / size, size);
                 free_every(3, left);
             });
         }
         together.arrive_and_wait();
         if (number == 0) return free_every(3, left, 1);
-        std::vector<void*> own = allocate_many(left.size() / 8, size);
+        std::vector<void*> own = allocate_blocks(left.size() / 8, size);
         if (number == 1) free_every(3, left, 2);
         free_every(1, own);
     });
     expect_empty_heap();
 }
 
-// Another thread's block may wait in a bin, and leaves it by another road than the buffer.
 TEST(blocks_that_a_bin_sends_to_an_exited_thread_free_their_slabs) {
     std::vector<void*> spread;
     on_threads(1, [&](unsigned) {
         for (int turn = 0; turn < 12; ++turn) {  // Earns the bin its room.
-            std::vector<void*> own = allocate_many(4U << std::min(turn, 8), 256);
+            std::vector<void*> own = allocate_blocks(4U << std::min(turn, 8), 256);
             free_every(1, own);
         }
-        const std::vector<void*> emptied_bin = allocate_many(1024, 256);
+        const std::vector<void*> emptied_bin = allocate_blocks(1024, 256);
         on_another_thread([&] {
-            std::vector<void*> blocks = allocate_many(32_MiB / 256, 256);
+            std::vector<void*> blocks = allocate_blocks(32_MiB / 256, 256);
             for (std::size_t i = 0; i < blocks.size(); i += 512) {
                 spread.push_back(std::exchange(blocks[i], nullptr));
             }
@@ -172,19 +204,6 @@ TEST(blocks_that_a_bin_sends_to_an_exited_thread_free_their_slabs) {
         for (void* block : emptied_bin) heap::deallocate_fast(block);
     });
     REQUIRE(used() < 1_MiB);
-}
-
-TEST(one_trim_finds_blocks_that_were_sent_to_the_former_owner_of_their_slab) {
-    std::vector<void*> left;
-    heap::deallocate_fast(heap::allocate_fast(1));
-    on_another_thread([&] { left = allocate_many(2, 64); });
-    heap::ThreadHeap& former = *heap::page_map.slab(address_of(left[0]))->owner;
-    heap::deallocate_fast(left[0]);
-    heap::deallocate_fast(heap::allocate_fast(64));  // Inherits the slab.
-    auto* late = static_cast<heap::FreeBlock*>(left[1]);
-    REQUIRE(heap::page_map.slab(address_of(late))->owner != &former);
-    former.remote.post(heap::class_for(64), {late, 1}, late);
-    expect_empty_heap();
 }
 
 TEST(marks_are_noted_while_the_heap_grows_into_new_addresses) {

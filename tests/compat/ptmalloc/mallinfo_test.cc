@@ -48,11 +48,12 @@ TEST(uordblks_follows_every_block_to_the_byte) {
 TEST_WITH(uordblks_sees_frees_by_another_thread, 3, 60) {
     const Bytes size = std::array<Bytes, 3>{16, 1024, 32_KiB}[round];
     std::vector<char*> blocks = allocate_many(3000 * size, size);
+    const Bytes usable = malloc_usable_size(blocks[0]);
     on_another_thread([&] {
         const Bytes before = in_use();
         for (std::size_t i = 0; i < blocks.size(); ++i) {
             free(blocks[i]);
-            if (i % 97 == 0) REQUIRE(in_use() == before - (i + 1) * size);
+            if (i % 97 == 0) REQUIRE(in_use() == before - (i + 1) * usable);
         }
     });
 }

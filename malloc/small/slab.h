@@ -1,0 +1,130 @@
+#pragma once
+
+#include <atomic>
+#include <span>
+
+#include "malloc/small/misuse.h"
+#include "malloc/small/survivors.h"
+
+namespace pinmalloc::heap {
+
+class SlabHeap;
+
+// The record of a span that is cut into blocks of one size. It lies outside the span, and a bitmap
+// says which blocks are free, so nothing that a program or a device writes to a block can reach it.
+// It changes only under its owner's lock.
+class alignas(cache_line_size) Slab {
+  public:
+    enum class Fill : std::uint8_t { empty, sparse, dense, full };
+
+    void format(Range span, SizeClass size_class);
+    // Cuts a slab that is nearly empty anew, around its live blocks. Returns false, and changes
+    // nothing, if they leave too little room. `record` is its survivors(), or else an empty one.
+    bool try_reformat(Range span, SizeClass size_class, Survivors& record);
+
+    SizeClass size_class() const { return size_class_; }
+    std::size_t free_blocks() const { return free_; }
+    Address first_page() const { return align_down(begin_, Pages::size); }
+    Survivors* survivors() const { return survivors_.load(std::memory_order_acquire); }
+    bool is_mixed() const { return survivors() != nullptr && survivors()->bytes() != 0; }
+    // All but what is lost to rounding, and beside survivors.
+    Bytes bytes_in_blocks() const {
+        return (used_ + free_) * block_size(size_class_) + (is_mixed() ? survivors()->bytes() : 0);
+    }
+
+    Fill fill() const {
+        if (free_ == 0 && used_ != 0) return Fill::full;
+        if (used_ > free_) return Fill::dense;
+        if (used_ == 0 && !is_mixed()) return Fill::empty;
+        return free_ != 0 ? Fill::sparse : Fill::full;
+    }
+
+    // The block, live or free, that holds `address`. Empty if there is none.
+    Range block_around(Address address) const;
+
+    // Writes free blocks to `slots` from the back, the lowest address first. Returns how many.
+    std::size_t take(std::span<Address> slots) {
+        const std::size_t count = std::min<std::size_t>(slots.size(), free_);
+        const Bytes size = block_size(size_class_);
+        Address* slot = slots.data() + slots.size();
+        for (const Address* last = slot - count; slot != last;) {
+            PINMALLOC_ASSERT(summary_ != 0);
+            const std::size_t at = std::countr_zero(summary_);
+            const Address first = begin_ + at * Bitmap::word_bits * size;
+            Bitmap::Word bits = is_free_.words[at];
+            do {
+                *--slot = first + std::countr_zero(bits) * size;
+                bits &= bits - 1;
+            } while (bits != 0 && slot != last);
+            is_free_.words[at] = bits;
+            if (bits == 0) summary_ &= summary_ - 1;
+        }
+        free_ -= count;
+        used_ += count;
+        return count;
+    }
+
+    // Takes back the first of `blocks`, and those right behind it that are this slab's too. Returns
+    // how many. None of them is a survivor.
+    std::size_t put(std::span<const Address> blocks) {
+        const Bytes size = block_size(size_class_);
+        const Bytes extent = capacity_ * size;
+        const Address begin = begin_;
+        const std::uint64_t reciprocal = reciprocal_;
+        Bitmap::Word summary = summary_;
+        std::size_t count = 0;
+        for (Bytes offset = 0; count != blocks.size() && (offset = blocks[count] - begin) < extent;
+             ++count) {
+            const std::size_t index = offset * reciprocal >> 32;
+            const Bitmap::Word before = is_free_.word_of(index);
+            const Bitmap::Word after = before | Bitmap::bit(index);
+            if (index * size != offset || after == before) [[unlikely]]
+                refuse(begin + offset);
+            is_free_.word_of(index) = after;
+            summary |= Bitmap::bit(index / Bitmap::word_bits);
+        }
+        if (count == 0) [[unlikely]]
+            refuse(blocks.front());
+        PINMALLOC_ASSERT(count <= used_);
+        summary_ = summary;
+        free_ += count;
+        used_ -= count;
+        return count;
+    }
+
+    // The same for one block of a mixed slab, which may be a survivor.
+    void put_into_mixed(Address block);
+
+    std::atomic<SlabHeap*> owner{nullptr};
+    // The heap's growth, in pages, when it last became sparse or was allocated from.
+    std::uint32_t stamp = 0;
+
+  private:
+    void lay_out(Address begin, Address end, SizeClass size_class);
+    Range block(std::size_t index) const {
+        return Range::at(begin_ + index * block_size(size_class_), block_size(size_class_));
+    }
+    [[noreturn, gnu::cold]] void refuse(Address block) const;
+
+    // The start of the bitmap shares a cache line with these, and is all of it for most slabs.
+    std::uint32_t reciprocal_ = 0;  // Of the block size, times 2^32.
+    Address begin_ = 0;             // Of the first block.
+    std::atomic<Survivors*> survivors_{nullptr};
+    Bitmap::Word summary_ = 0;  // A bit for each word of the bitmap that is not zero.
+    std::uint16_t capacity_ = 0;
+    std::uint16_t free_ = 0;
+    std::uint16_t used_ = 0;  // Live, or in some thread's bin. Survivors overlap the rest.
+    std::uint8_t size_class_ = 0;
+
+  public:
+    Fill listed_as = Fill::full;  // Which of its owner's lists it is on. Full slabs are on none.
+
+  private:
+    Bitmap is_free_;
+
+  public:
+    Links<Slab> links;
+};
+static_assert(sizeof(Slab) == 9 * cache_line_size);
+
+}  // namespace pinmalloc::heap
