@@ -1,4 +1,4 @@
-// The binary interface of <ucm/api/ucm.h> in UCX 1.13, so that building needs no UCX.
+// The binary interface of <ucm/api/ucm.h> from UCX 1.10 to 1.23, so that building needs no UCX.
 #pragma once
 
 #include <sys/types.h>
@@ -29,10 +29,12 @@ inline constexpr Events madvise = 1 << 6;
 inline constexpr Events brk = 1 << 7;
 inline constexpr Events vm_mapped = 1 << 16;
 inline constexpr Events vm_unmapped = 1 << 17;
-inline constexpr Events device_memory = 1 << 20 | 1 << 21;
+inline constexpr Events device_allocated = 1 << 20;
+inline constexpr Events device_freed = 1 << 21;
 
 inline constexpr Events any_call = mmap | munmap | mremap | shmat | shmdt | sbrk | madvise | brk;
 inline constexpr Events host_memory = any_call | vm_mapped | vm_unmapped;
+inline constexpr Events device_memory = device_allocated | device_freed;
 }  // namespace on
 
 inline constexpr Events flag_no_install = 1 << 24;
@@ -61,6 +63,7 @@ struct MremapEvent {
     std::size_t old_size;
     std::size_t new_size;
     int flags;
+    void* new_address;  // From 1.15 on.
 };
 
 struct ShmatEvent {
@@ -108,6 +111,7 @@ union Event {
 using Callback = void(Events type, Event* event, void* argument);
 
 // UCX's own libraries may read these, so the defaults are theirs. Only two mean anything here.
+// Those after the first five have other places from 1.18 on.
 struct Options {
     int log_level = 2;
     int enable_events = 1;

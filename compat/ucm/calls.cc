@@ -57,9 +57,9 @@ auto with_events(long number, Function function, Arguments... arguments) {
     return through_libc(call, function, arguments...);
 }
 
-void* mremap_without_target(void* address, size_t old_length, size_t new_length, int flags) {
-    if ((flags & MREMAP_FIXED) != 0) return pointer_to(hooks::to_libc(-EINVAL));
-    return mremap(address, old_length, new_length, flags, nullptr);
+// Before UCX 1.15 there is no fifth argument, and after it only one that MREMAP_FIXED calls for.
+void* target_of_mremap(int flags, void* fifth) {
+    return (flags & MREMAP_FIXED) != 0 ? fifth : nullptr;
 }
 
 }  // namespace
@@ -74,8 +74,10 @@ DEFINE_BOTH(void*, mmap,
             (void* address, size_t length, int protection, int flags, int file, off_t offset),
             SYS_mmap, mmap, address, length, protection, flags, file, offset)
 DEFINE_BOTH(int, munmap, (void* address, size_t length), SYS_munmap, munmap, address, length)
-DEFINE_BOTH(void*, mremap, (void* address, size_t old_length, size_t new_length, int flags),
-            SYS_mremap, mremap_without_target, address, old_length, new_length, flags)
+DEFINE_BOTH(void*, mremap,
+            (void* address, size_t old_length, size_t new_length, int flags, void* fifth),
+            SYS_mremap, mremap, address, old_length, new_length, flags,
+            target_of_mremap(flags, fifth))
 DEFINE_BOTH(int, madvise, (void* address, size_t length, int advice), SYS_madvise, madvise, address,
             length, advice)
 DEFINE_BOTH(void*, shmat, (int segment, const void* address, int flags), SYS_shmat, shmat, segment,

@@ -102,8 +102,8 @@ long raise_event_of(const Call& call, Make make) {
             return with(on::munmap, result, address, size);
         }
         case SYS_mremap: {
-            auto& [result, address, old_size, new_size, flags] = event.mremap;
-            return with(on::mremap, result, address, old_size, new_size, flags);
+            auto& [result, address, old_size, new_size, flags, target] = event.mremap;
+            return with(on::mremap, result, address, old_size, new_size, flags, target);
         }
         case SYS_madvise: {
             auto& [result, address, size, advice] = event.madvise;

@@ -15,6 +15,7 @@ struct Priorities {
 };
 inline constexpr Priorities before_the_call{INT_MIN, -1};
 inline constexpr Priorities after_the_call{0, INT_MAX};
+inline constexpr Priorities any_priority{INT_MIN, INT_MAX};
 
 Status add_handler(Events events, int priority, Callback* callback, void* argument);
 

@@ -1,4 +1,7 @@
 // What libpinmalloc-ucm promises beyond UCX: pinmalloc's handler contract.
+#include <dlfcn.h>
+
+#include <cstring>
 
 #include "tests/compat/ucm/handler.h"
 #include "tests/support/blocks.h"
@@ -67,6 +70,18 @@ TEST(mremap_keeps_its_fifth_argument) {
     const Handler handler(UCM_EVENT_MREMAP, -1, [](auto, auto& event) { event.mremap.flags |= 1; });
     char* target = map_pages();
     REQUIRE(mremap(map_pages(), one_page, one_page, MREMAP_FIXED, target) == target);
+}
+
+// As from UCX 1.15, whichever header this is compiled against.
+TEST(ucm_mremap_takes_a_target_which_its_event_shows) {
+    char* target = map_pages();
+    void* shown = nullptr;
+    const Handler handler(UCM_EVENT_MREMAP, -1, [&](auto, auto& event) {
+        memcpy(&shown, reinterpret_cast<char*>(&event.mremap.flags) + sizeof shown, sizeof shown);
+    });
+    auto* move = reinterpret_cast<decltype(mremap)*>(dlsym(RTLD_DEFAULT, "ucm_mremap"));
+    REQUIRE(move(map_pages(), one_page, one_page, MREMAP_MAYMOVE | MREMAP_FIXED, target) == target);
+    REQUIRE(shown == target);
 }
 
 TEST(an_original_call_reaches_subscribers_and_mutes_nothing_but_itself) {
@@ -158,12 +173,8 @@ TEST(a_steady_handler_hears_each_call_once_while_others_come_and_go) {
     REQUIRE(heard == rounds);
 }
 
-TEST(external_events_install_nothing_and_are_tested_for_real) {
+TEST(external_events_are_tested_for_real) {
     ucm_set_external_event(UCM_EVENT_VM_UNMAPPED);
-    ReportLog log;
-    const Handler handler(UCM_EVENT_VM_UNMAPPED, 0, record_in(log));
-    unmap_a_page();
-    REQUIRE(log.count() == 0);
     REQUIRE(ucm_test_external_events(UCM_EVENT_VM_UNMAPPED) == UCS_ERR_UNSUPPORTED);
     {
         const OnReport feeder([](Range range) { ucm_vm_munmap(range.pointer(), range.size()); });
@@ -173,12 +184,20 @@ TEST(external_events_install_nothing_and_are_tested_for_real) {
     REQUIRE(ucm_test_events(UCM_EVENT_VM_UNMAPPED) == UCS_OK);
 }
 
+TEST_WITH(a_promise_of_external_events_silences_nobody, 4, 60) {
+    const int event = both_kinds[round % 2];
+    if (round >= 2) ucm_global_opts.mmap_hook_mode = UCM_MMAP_HOOK_NONE;
+    ucm_set_external_event(event);
+    std::atomic<int> heard = 0;
+    const Handler handler(event, 0, [&](auto, auto&) { ++heard; });
+    unmap_a_page();
+    REQUIRE(heard == 1);
+    ucm_unset_external_event(event);
+    unmap_a_page();
+    REQUIRE(heard == 2);
+}
+
 TEST(what_cannot_be_done_is_refused) {
-    for (const int device : {UCM_EVENT_MEM_TYPE_ALLOC, UCM_EVENT_MEM_TYPE_FREE}) {
-        const int events = device | UCM_EVENT_VM_UNMAPPED;
-        REQUIRE(ucm_set_event_handler(events, 0, ignore, nullptr) == UCS_ERR_UNSUPPORTED);
-        REQUIRE(ucm_test_events(events) == UCS_ERR_UNSUPPORTED);
-    }
     REQUIRE(ucm_set_event_handler(UCM_EVENT_MMAP, 0, nullptr, nullptr) == UCS_ERR_INVALID_PARAM);
     for (int i = 0; i < 256; ++i) {
         REQUIRE(ucm_set_event_handler(UCM_EVENT_MMAP, i, ignore, nullptr) == UCS_OK);

@@ -23,7 +23,6 @@ namespace ours = pinmalloc::ucm;
 
 SAME_PLACE(ucm_global_config_t, enable_events, ours::Options, enable_events);
 SAME_PLACE(ucm_global_config_t, mmap_hook_mode, ours::Options, mmap_hook_mode);
-SAME_PLACE(ucm_global_config_t, alloc_alignment, ours::Options, allocation_alignment);
 SAME_PLACE(ucm_event_t, mmap.offset, ours::Event, mmap.offset);
 SAME_PLACE(ucm_event_t, mremap.flags, ours::Event, mremap.flags);
 SAME_PLACE(ucm_event_t, shmat.shmflg, ours::Event, shmat.flags);

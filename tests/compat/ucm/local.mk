@@ -1,8 +1,9 @@
 ucm_tests = tests/compat/ucm/interface_test tests/compat/ucm/interface_on_ucx_test \
     tests/compat/ucm/contract_test
 check_PROGRAMS += $(ucm_tests) tests/compat/ucm/look_up
-TESTS += $(ucm_tests) tests/compat/ucm/loading_test.sh
-EXTRA_DIST += tests/compat/ucm/loading_test.sh
+TESTS += $(ucm_tests) tests/compat/ucm/loading_test.sh tests/compat/ucm/ucp_test.sh
+EXTRA_DIST += tests/compat/ucm/loading_test.sh \
+    tests/compat/ucm/ucp_test.sh tests/compat/ucm/ucp_user.c tests/compat/ucm/gpu.c
 
 tests_compat_ucm_interface_test_SOURCES = tests/compat/ucm/interface_test.cc tests/compat/ucm/handler.h
 tests_compat_ucm_interface_test_CXXFLAGS = $(TEST_CXXFLAGS) $(UCX_CFLAGS)
