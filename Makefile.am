@@ -59,6 +59,7 @@ endif
 include runtime/local.mk
 include cache/local.mk
 include compat/verbs/local.mk
+include compat/dmtcp/local.mk
 include compat/lam/local.mk
 include compat/ptmalloc/local.mk
 include compat/ucm/local.mk

@@ -64,7 +64,10 @@ AlreadyReported::~AlreadyReported() { this_thread.already_reported = outer_; }
 
 bool AlreadyReported::covers(Range range) { return this_thread.already_reported.contains(range); }
 
-bool heap_may_release() { return !gate::this_thread_is_inside() && this_thread.deferrals == 0; }
+bool heap_may_release() {
+    return !gate::this_thread_is_inside() && this_thread.deferrals == 0 &&
+           !is_watching(Watcher::checkpoint);
+}
 
 void defer_begin() { ++this_thread.deferrals; }
 

@@ -23,7 +23,7 @@ class Report : Immovable {
   private:
     void tell_newcomers(Whom whom);
 
-    GateSection section_{"a release"};  // First: the subscribers may change during the wait.
+    GateSection section_{gate::a_release};  // First: the subscribers may change during the wait.
     Range range_;
     std::uint64_t told_up_to_ = 0;  // The newest subscriber that has heard of this.
     bool tells_after_ = false;
@@ -50,7 +50,7 @@ auto report_around(Range range, Release release) {
 }
 
 // Rules 4 and 6: false while this thread defers, or is anywhere inside a Report or another
-// section of the gate.
+// section of the gate; and during a checkpoint by DMTCP.
 bool heap_may_release();
 void defer_begin();
 void defer_end();

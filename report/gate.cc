@@ -29,6 +29,7 @@ PINMALLOC_THREAD_LOCAL std::atomic<bool> closed_by_this_thread{false};
 
 constinit std::atomic<int> closed{0};  // A futex.
 constinit std::atomic<unsigned> held_back{0};
+constinit std::atomic<bool> releases_pass{false};
 
 bool under_dmtcp() { return dmtcp_disable_ckpt != nullptr && dmtcp_enable_ckpt != nullptr; }
 
@@ -51,12 +52,15 @@ void step_out(ThreadRecord& record) {
     end_using_record(record);
 }
 
+bool always_passes(const char* what) { return what == a_release && releases_pass; }
+
 bool try_to_pass(const char* what) {
     ThreadRecord& record = begin_using_record();
     record.section_name.store(what, std::memory_order_relaxed);
     ++record.sections;
     // Holding a signal handler back inside one of our locks could stop the quiescing thread too.
-    if (closed == 0 || closed_by_this_thread || this_thread_holds_a_lock()) return true;
+    if (closed == 0 || closed_by_this_thread || this_thread_holds_a_lock() || always_passes(what))
+        return true;
     step_out(record);
     return false;
 }
@@ -110,8 +114,18 @@ void open() {
 bool anyone_held_back() { return held_back != 0; }
 
 bool anyone_inside() {
-    return thread_records.any([](const ThreadRecord& record) { return record.sections != 0; });
+    return thread_records.any([](const ThreadRecord& record) {
+        return record.sections != 0 && !always_passes(record.section_name);
+    });
 }
+
+bool anyone_releasing() {
+    return thread_records.any([](const ThreadRecord& record) {
+        return record.sections != 0 && record.section_name == a_release;
+    });
+}
+
+void let_releases_pass() { releases_pass = true; }
 
 void look_for_dmtcp() { set_watching(Watcher::dmtcp, under_dmtcp()); }
 

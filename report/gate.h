@@ -9,6 +9,8 @@ struct ThreadRecord;
 
 namespace gate {
 
+inline constexpr char a_release[] = "a release";  // NOLINT(*-avoid-c-arrays): has one address
+
 // `what` lives for ever. A quiesce that runs out of time names it.
 ThreadRecord& enter(const char* what);
 void leave();
@@ -21,6 +23,11 @@ bool anyone_held_back();
 bool anyone_inside();
 
 void look_for_dmtcp();
+// For good. DMTCP wraps free, dlclose and others, and takes no checkpoint while a thread is in a
+// wrapper. A release that waited there would hold up the checkpoint that the quiesce is for.
+void let_releases_pass();
+bool anyone_releasing();
+
 void after_fork_in_child();
 
 }  // namespace gate

@@ -7,6 +7,11 @@ namespace pinmalloc::lam {
 void start();
 }  // namespace pinmalloc::lam
 
+namespace pinmalloc::dmtcp {
+// `after_restart` is called while the program's threads are stopped, outside the heap.
+void start(void (*after_restart)());
+}  // namespace pinmalloc::dmtcp
+
 // Only with the bundled heap.
 namespace pinmalloc::ptmalloc {
 void start();

@@ -1,8 +1,9 @@
-// The life of a process, from top to bottom: its start, a fork, and its exit. libpinmalloc has no
-// other constructor, destructor or fork handler.
+// The life of a process, from top to bottom: its start, a fork, a restart and its exit.
+// libpinmalloc has no other constructor, destructor or fork handler.
 #include <pthread.h>
 
 #include "base/clock.h"
+#include "base/fence.h"
 #include "base/message.h"
 #include "base/setting_problems.h"
 #include "elf/image.h"
@@ -18,7 +19,6 @@
 #include "malloc/layers/checker.h"
 #include "malloc/small/threads.h"
 #include "report/fork_turns.h"
-#include "report/gate.h"
 #include "report/quiesce.h"
 #include "report/subscribers.h"
 #include "report/thread_record.h"
@@ -66,12 +66,13 @@ void warn_of_bad_settings() {
 }
 
 void watch_forks();
+void after_restart();
 
 [[gnu::constructor(101)]] void start() {
     warn_of_bad_settings();
     elf::keep_loaded(&watchers);  // We may be part of a plug-in, and leave hooks everywhere.
     watch_forks();
-    gate::look_for_dmtcp();
+    dmtcp::start(after_restart);
     hooks::withdraw_if_late();
     hooks::start_watching_threads();
     hooks::start_watching_unloads();
@@ -116,6 +117,10 @@ void watch_forks() {
     if (!watching.exchange(true))
         pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
+
+// ---- Restart from a checkpoint, in a new process of the kernel's, perhaps on another machine ----
+
+void after_restart() { prepare_fences(); }
 
 }  // namespace
 

@@ -17,7 +17,7 @@ check-full:
 	$(MAKE) $(AM_MAKEFLAGS) check-under-address
 	$(MAKE) $(AM_MAKEFLAGS) check-verbs
 
-EXTRA_DIST += tests/support/in-turn tests/support/tap.sh
+EXTRA_DIST += tests/support/in-turn tests/support/own_network.sh tests/support/tap.sh
 include tests/build/local.mk
 include tests/guest/local.mk
 include tests/coverage/local.mk
@@ -48,6 +48,7 @@ include tests/malloc/layers/local.mk
 include tests/malloc/local.mk
 include tests/faults/local.mk
 include tests/fuzz/local.mk
+include tests/compat/dmtcp/local.mk
 include tests/compat/lam/local.mk
 include tests/compat/verbs/local.mk
 include tests/compat/ptmalloc/local.mk

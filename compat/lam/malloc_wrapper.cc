@@ -69,7 +69,10 @@ void lam::start() {
     auto& [in_front, behind] = foreign_definitions;
     lam_memory_unpin_t* volatile const in_use = lam_handle_free;  // Only the linker can tell.
     if (in_use != pinmalloc_handle_free) in_front = in_use;
-    behind = reinterpret_cast<lam_memory_unpin_t*>(dlsym(RTLD_NEXT, "lam_handle_free"));
+    // DMTCP's dlsym(RTLD_NEXT) hangs in the constructors that run before its own.
+    behind = reinterpret_cast<lam_memory_unpin_t*>(elf::interposes("munmap")
+                                                       ? elf::next_definition("lam_handle_free")
+                                                       : dlsym(RTLD_NEXT, "lam_handle_free"));
     if (behind == nullptr) dlerror();
     if (in_front == nullptr && behind == nullptr) return;
 
