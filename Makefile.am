@@ -60,6 +60,10 @@ include runtime/local.mk
 include cache/local.mk
 include compat/verbs/local.mk
 include compat/dmtcp/local.mk
+include compat/feeder/local.mk
+include compat/libfabric/local.mk
+include compat/openmpi/local.mk
+include compat/ucx/local.mk
 include compat/lam/local.mk
 include compat/ptmalloc/local.mk
 include compat/ucm/local.mk

@@ -44,6 +44,9 @@ constexpr std::array table{
     row<&Settings::verbs_cache_remote, kind::Boolean>(
         "PINMALLOC_VERBS_CACHE_REMOTE",
         "Whether libpinmalloc-verbs caches remote keys as well as those."),
+    row<&Settings::mpi, kind::Boolean>(
+        "PINMALLOC_MPI",
+        "Whether the caches of UCX, libfabric and Open MPI are told of every release."),
     row<&Settings::stats, kind::Format>(
         "PINMALLOC_STATS", "Statistics at exit. With auto, they are on if a file is named."),
     row<&Settings::stats_file, kind::Path>(

@@ -20,6 +20,7 @@ struct Settings {
     bool cache_userfaultfd = false;
     bool verbs_cache_writable = false;
     bool verbs_cache_remote = false;
+    bool mpi = false;
     StatsFormat stats = StatsFormat::automatic;
     Text stats_file{};
 

@@ -35,6 +35,15 @@ class Image {
         }
     }
 
+    // The same for each readable segment that cannot be written.
+    template <typename Visit>
+    void for_each_constant_segment(Visit visit) const {
+        for (const ElfW(Phdr) & header : headers_) {
+            const bool constant = (header.p_flags & (PF_R | PF_W)) == PF_R;
+            if (header.p_type == PT_LOAD && constant) visit(range_of(header));
+        }
+    }
+
     // Stores an aligned word, even in a page that the loader has made read-only.
     [[nodiscard]] bool store(Address address, Address value) const;
 

@@ -7,6 +7,7 @@
 #include "report/dispatcher.h"
 #include "report/last_error.h"
 #include "report/quiesce.h"
+#include "runtime/compat.h"
 #include "runtime/memory_manager.h"
 #include "runtime/private_table.h"
 #include "runtime/self_test.h"
@@ -78,4 +79,9 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     .tally = &process_tally,
     .intercept = intercept,
     .listen_for_objects = hooks::listen_for_objects,
+    .feed_stacks =
+        [] {
+            feeder::start();
+            return feeder::fed_stacks();
+        },
 };

@@ -4,6 +4,7 @@
 #include "base/attributes.h"
 #include "base/failure.h"
 #include "base/tally.h"
+#include "base/text.h"
 #include "elf/new_objects.h"
 #include "hooks/calls/entry.h"
 #include "report/participants.h"
@@ -27,11 +28,14 @@ struct PrivateTable {
     // Returns 0, or -1 with errno set: ENOTSUP, or EEXIST if the slot holds another.
     int (*intercept)(hooks::Interceptor* interceptor);
     void (*listen_for_objects)(elf::ObjectListener& listener);
+    // Does what PINMALLOC_MPI does, and names the stacks that are fed. For `doctor`.
+    Text (*feed_stacks)();
 };
 
 // Raise the number in the name when a release changes the table, or a type that it leads to. The
 // loader then refuses a mix of libraries from two releases.
-PINMALLOC_EXPORT extern const PrivateTable libpinmalloc asm("pinmalloc_private_table_1");
+#define PINMALLOC_PRIVATE_TABLE "pinmalloc_private_table_1"
+PINMALLOC_EXPORT extern const PrivateTable libpinmalloc asm(PINMALLOC_PRIVATE_TABLE);
 
 // A GateSection, for those libraries.
 class LibrarySection : Immovable {

@@ -79,6 +79,7 @@ void after_restart();
     memory_manager::prepare();
     prepare_statistics();
     lam::start();
+    if (settings().mpi) feeder::start();
 }
 
 // ---- Fork. Our handlers are the innermost, so any other library's may allocate and unmap ----
@@ -138,6 +139,7 @@ extern "C" PINMALLOC_REPLACEABLE int __register_atfork(void (*prepare)(), void (
 
 [[gnu::destructor(101)]] static void finish() {
     write_statistics();
+    feeder::finish();
     if constexpr (is_bundled) heap::check::finish();
 }
 

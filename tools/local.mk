@@ -6,6 +6,7 @@ tools_pinmalloc_SOURCES = \
     tools/doctor/doctor.cc \
     tools/doctor/findings.cc tools/doctor/findings.h \
     tools/doctor/machine.cc tools/doctor/machine.h \
+    tools/doctor/stacks.cc tools/doctor/stacks.h \
     tools/launch/preload.cc tools/launch/preload.h \
     tools/launch/program.cc tools/launch/program.h \
     tools/main/commands.h \

@@ -36,4 +36,6 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     },
     .tally = &process_tally,
     .intercept = nullptr,
+    .listen_for_objects = nullptr,
+    .feed_stacks = nullptr,
 };

@@ -12,6 +12,7 @@
 #include "config.h"
 #include "tools/doctor/findings.h"
 #include "tools/doctor/machine.h"
+#include "tools/doctor/stacks.h"
 #include "tools/launch/preload.h"
 #include "tools/main/commands.h"
 
@@ -129,7 +130,8 @@ int doctor(Arguments arguments) {
     }
     if (!preloaded) start_again_preloaded(json);
 
-    const Examination examination{examine_coverage(), examine_machine(), examine_settings()};
+    const Examination examination{examine_coverage(), examine_machine(), examine_stacks(),
+                                  examine_settings()};
     (json ? print_json : print_text)(examination);
     // Without exit handlers: statistics of ours must not replace those of a real run.
     _exit(fflush(stdout) != 0 ? failed : static_cast<int>(!is_safe(examination)));

@@ -14,6 +14,7 @@ constexpr const char* usage = R"(Usage: pinmalloc run [OPTION...] [--] PROGRAM [
        pinmalloc --help | --version
 
 run      Executes PROGRAM with pinmalloc preloaded.
+  --mpi              Also tell the registration caches of UCX, libfabric and Open MPI.
   --verbs            Also cache the registrations of ibv_reg_mr.
   --stats[=FORMAT]   Write statistics at exit, as text or json.
   --stats-file=FILE  Write them to FILE. %r is the MPI rank, %p the process id, %h the host.

@@ -42,10 +42,12 @@ void turn_statistics_on() {
 }  // namespace
 
 int run(Arguments arguments) {
-    constexpr std::array options{option{"verbs", no_argument, nullptr, 'v'},
+    constexpr std::array options{option{"mpi", no_argument, nullptr, 'm'},
+                                 option{"verbs", no_argument, nullptr, 'v'},
                                  option{"stats", optional_argument, nullptr, 's'},
                                  option{"stats-file", required_argument, nullptr, 'f'},
-                                 option{"help", no_argument, nullptr, 'h'}, option{}};
+                                 option{"help", no_argument, nullptr, 'h'},
+                                 option{}};
     char** const argv = arguments.data() - 1;  // getopt skips the first word, "run".
     const int argc = static_cast<int>(arguments.size()) + 1;
 
@@ -55,6 +57,7 @@ int run(Arguments arguments) {
         switch (getopt_long(argc, argv, "+:h", options.data(), nullptr)) {
             case -1: more = false; break;
             case 'h': return help();
+            case 'm': setenv("PINMALLOC_MPI", "on", 1); break;
             case 'v':
                 libraries = {"libpinmalloc", "libpinmalloc-verbs", "libpinmalloc-cache"};
                 break;

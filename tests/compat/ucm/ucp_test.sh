@@ -1,5 +1,5 @@
 #!/bin/bash
-# Real UCP and UCX's real cache on libpinmalloc-ucm.
+# Real UCP and UCX's real cache: on libpinmalloc-ucm, and fed by PINMALLOC_MPI.
 # UCX_ROOT names an unpacked Debian root, with libucx0, libucx-dev and, if newer, libc6.
 # shellcheck source=tests/support/tap.sh
 . "${top_srcdir:?}/tests/support/tap.sh"
@@ -7,8 +7,8 @@
 here=$top_srcdir/tests/compat/ucm
 on_ours="$top_builddir/.libs/libpinmalloc-ucm.so $libpinmalloc"
 export UCX_TLS=self UCX_RCACHE_ENABLE=y UCX_WARN_UNUSED_ENV_VARS=n
-# UCX's modules for GPUs would call our stand-in for a driver, and its own malloc can hang by itself.
-export UCX_MODULES=cma UCX_MEM_MALLOC_RELOC=no
+# UCX's modules for GPUs would call our stand-in for a driver.
+export UCX_MODULES=cma
 cd "$scratch" || exit
 
 flags=()
@@ -28,6 +28,8 @@ gets() {
     [[ ${output##*$'\n'} == "$1" ]]
 }
 
+fed() { PINMALLOC_MPI=on gets "context, hit, miss" "$libpinmalloc"; }
+
 # library SONAME OPTION...
 library() { $CC -shared -fPIC "$here/gpu.c" -Wl,-soname,"$1" -o "$1" "${@:2}" "${flags[@]}"; }
 
@@ -46,6 +48,7 @@ with_watched_gpu() {
 check "a user of UCP builds" $CC -w "$here/ucp_user.c" -o user "${flags[@]}" -lucp -lucs
 check "on its own hooks, UCX hits on pages that have gone" gets "context, hit, hit" ""
 check "on libpinmalloc-ucm, UCP has its cache, which hears of that" gets "context, hit, miss" "$on_ours"
+check "so does a cache that is fed" fed
 for driver in libcuda.so.1 libhsa-runtime64.so.1 libze_loader.so.1; do
     check "device events are refused beside $driver" with_unwatched_gpu $driver
 done

@@ -1,0 +1,1 @@
+libpinmalloc_la_SOURCES += compat/libfabric/abi.h compat/libfabric/stack.cc

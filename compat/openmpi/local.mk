@@ -1,0 +1,1 @@
+libpinmalloc_la_SOURCES += compat/openmpi/stack.cc

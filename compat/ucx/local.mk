@@ -1,0 +1,1 @@
+libpinmalloc_la_SOURCES += compat/ucx/stack.cc
