@@ -5,3 +5,4 @@ bench:
 include bench/heap/local.mk
 include bench/cache/local.mk
 include bench/hooks/local.mk
+include bench/mpi/local.mk
