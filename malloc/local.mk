@@ -12,6 +12,7 @@ malloc_libheap_la_SOURCES = \
     malloc/core/foreign.cc malloc/core/foreign.h \
     malloc/core/fork.cc malloc/core/fork.h \
     malloc/core/host.h \
+    malloc/core/large.cc malloc/core/large.h \
     malloc/core/layer.cc malloc/core/layer.h \
     malloc/core/reallocate.cc \
     malloc/core/sampling.h \
@@ -19,18 +20,19 @@ malloc_libheap_la_SOURCES = \
     malloc/layers/checker.cc malloc/layers/checker.h \
     malloc/layers/quarantine.cc malloc/layers/quarantine.h \
     malloc/layers/shadow.cc malloc/layers/shadow.h \
-    malloc/pages/budget.h \
+    malloc/pages/budget.cc malloc/pages/budget.h \
+    malloc/pages/cpu_caches.cc malloc/pages/cpu_caches.h \
     malloc/pages/free_spans.h \
-    malloc/pages/growth.h \
+    malloc/pages/growth.cc malloc/pages/growth.h \
     malloc/pages/heap.cc malloc/pages/heap.h \
     malloc/pages/marks.cc malloc/pages/marks.h \
     malloc/pages/page_heap.cc malloc/pages/page_heap.h \
     malloc/pages/page_map.cc malloc/pages/page_map.h \
     malloc/pages/pages.h \
     malloc/pages/process_heap.h \
+    malloc/pages/relaxed.h \
     malloc/pages/release.cc \
     malloc/pages/retention.cc malloc/pages/retention.h \
-    malloc/pages/shelves.cc malloc/pages/shelves.h \
     malloc/pages/span.h \
     malloc/small/bins.h \
     malloc/small/bitmap.h \
@@ -48,9 +50,13 @@ malloc_libheap_la_SOURCES = \
     malloc/small/thread_cache.cc malloc/small/thread_cache.h \
     malloc/small/threads.cc malloc/small/threads.h \
     malloc/system/address_space.cc malloc/system/address_space.h \
+    malloc/system/address_table.h \
+    malloc/system/headroom.cc malloc/system/headroom.h \
     malloc/system/huge_pages.cc malloc/system/huge_pages.h \
+    malloc/system/kernel_file.h \
     malloc/system/os.cc malloc/system/os.h \
-    malloc/system/topology.h
+    malloc/system/residency.cc malloc/system/residency.h \
+    malloc/system/topology.cc malloc/system/topology.h
 
 malloc_libnew_la_CXXFLAGS = $(LIBRARY_CXXFLAGS) -fexceptions -fsized-deallocation
 malloc_libnew_la_SOURCES = \

@@ -72,7 +72,7 @@ constexpr bool is_memory_call(long number) {
 
 constexpr bool only_marks(long number) {
     return number == SYS_mprotect || number == SYS_pkey_mprotect || number == SYS_mlock ||
-           number == SYS_mlock2;
+           number == SYS_mlock2 || number == SYS_mbind || number == SYS_set_mempolicy;
 }
 
 }  // namespace pinmalloc::hooks

@@ -49,6 +49,8 @@ inline constinit std::atomic<Interceptor*> interceptor{nullptr};
         case SYS_shmat:
         case sys_process_madvise:
         case SYS_pkey_mprotect:
+        case SYS_mbind:
+        case SYS_set_mempolicy:
         case SYS_mlock:
         case SYS_mlock2: return false;
         default: return !anyone_watches();

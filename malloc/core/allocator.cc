@@ -11,14 +11,6 @@
 namespace pinmalloc::heap {
 namespace {
 
-void* try_allocate_large(Request request) {
-    const auto [span, dirty, fresh] = process_heap.allocate_large(
-        Pages::to_hold(std::max<Bytes>(request.size, 1)), std::max(request.alignment, Pages::size));
-    if (span == nullptr) return nullptr;
-    if (request.zeroed && !dirty.empty()) memset(dirty.pointer(), 0, dirty.size());
-    return span->range().pointer();
-}
-
 // Returns whether the heap's retained memory may need a look.
 bool deallocate_small(void* block, Tag tag, Caller caller) {
     ThreadCache* cache = current_cache();
@@ -63,7 +55,7 @@ void deallocate(void* block, Caller caller) {
 Bytes usable_size(const void* block) {
     if (const Tag tag = page_map.tag(address_of(block))) return small_block_size(block, tag);
     const Span* span = large_block_at(block);
-    return span != nullptr ? span->range().size()
+    return span != nullptr ? span->block().size()
                            : foreign::usable_size("malloc_usable_size", block);
 }
 

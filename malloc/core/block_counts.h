@@ -1,4 +1,4 @@
-// Counts the heap's blocks by looking at them, so that malloc and free need keep no count.
+// Counts the heap's blocks from sums that the slow paths keep.
 #pragma once
 
 #include "malloc/small/size_classes.h"
@@ -23,7 +23,7 @@ struct BlockCounts {
     PerClass<std::size_t> free_by_class{};
 };
 
-// Takes time in proportion to the heap's size. Exact while no other thread allocates or frees.
+// Its time does not grow with the heap. Exact while no other thread allocates or frees.
 BlockCounts count_all_blocks();
 
 }  // namespace pinmalloc::heap

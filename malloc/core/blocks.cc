@@ -11,13 +11,14 @@ Range small_block_around(const void* address) {
 }
 
 Range block_at(const void* address) {
-    if (const Span* span = large_block_at(address)) return span->range();
+    if (const Span* span = large_block_at(address)) return span->block();
     const Range block = small_block_around(address);
     return block.begin == address_of(address) ? block : Range{};
 }
 
 bool is_plain_memory(Range block) {
-    constexpr auto harmless = PageMap::mapped_flag | static_cast<unsigned>(Mark::lock);
+    constexpr auto harmless =
+        PageMap::mapped_flag | Marks::unwanted_flag | static_cast<unsigned>(Mark::lock);
     unsigned flags = 0;
     for_each_page(block, [&](Address page) { flags |= page_map.flags(page); });
     return (flags & ~harmless) == 0;

@@ -1,19 +1,12 @@
 // From an address to its block, and what layers that write to blocks have in common.
 #pragma once
 
+#include "malloc/core/large.h"
 #include "malloc/core/layer.h"
 #include "malloc/pages/process_heap.h"
 #include "report/dispatcher.h"
 
 namespace pinmalloc::heap {
-
-// Null unless a live large block begins there.
-inline Span* large_block_at(const void* address) {
-    Span* span = page_map.span(address_of(address));
-    const bool found =
-        span != nullptr && span->is_large_block() && span->begin == address_of(address);
-    return found ? span : nullptr;
-}
 
 // The small block, live or free, that holds `address`. Empty if there is none.
 Range small_block_around(const void* address);

@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "malloc/core/allocator.h"
-#include "malloc/core/blocks.h"
 #include "malloc/core/foreign.h"
+#include "malloc/core/large.h"
 #include "malloc/small/slab_heap.h"
 
 namespace pinmalloc::heap {
@@ -13,36 +13,53 @@ namespace {
 constexpr Bytes copying_step = 8_MiB;
 
 bool resize_in_place(Span* span, Bytes size, Caller caller) {
-    const Pages pages = Pages::to_hold(size);
-    // Up to a third may be the room that new_home() left for growth.
-    if (pages <= span->pages() && pages >= span->pages() - span->pages() / 3) return true;
-    const bool shrinks = pages < span->pages();
-    if (size <= largest_small_block / 2 || !process_heap.resize_large(span, pages)) return false;
-    if (shrinks) settle(caller);
+    const Pages pages = Pages::to_hold(span->offset + size);
+    if (pages > span->pages()) {
+        // A block that grows by small steps gets room for more, which spares it the heap's lock.
+        const Pages roomy = Pages::to_hold((span->pages() + span->pages() / 8).bytes());
+        span->grown = true;
+        return process_heap.resize_large(span, pages, std::max(pages, roomy));
+    }
+    // Up to a third may be room for growth. Otherwise the program means to give it back.
+    if (pages >= span->pages() - span->pages() / (span->grown ? 3 : 8)) return true;
+    if (size <= largest_small_block || !process_heap.resize_large(span, pages, pages)) return false;
+    span->grown = false;
+    settle(caller);
     return true;
 }
 
+// Where a block moves to. Outside `dirty` it reads as zero.
+struct Home {
+    void* block = nullptr;
+    Range dirty{0, UINTPTR_MAX};
+};
+
 // A block that grows by small steps gets room for more, which keeps the copying linear.
-void* new_home(Bytes old_size, Bytes size, Caller caller) {
-    const Bytes roomy = old_size + old_size / 4;
-    void* home = size > old_size && size < roomy ? try_allocate({roomy}) : nullptr;
-    return home != nullptr ? home : allocate({size}, caller);
+Home try_grow(Bytes old_size, Bytes size) {
+    const Bytes roomy = std::max(size, old_size + old_size / 4);
+    if (roomy <= largest_small_block) return {try_allocate({roomy})};
+    const PageHeap::Taken taken = take_large_block(roomy, least_alignment, Heap::Use::growing);
+    if (taken.span == nullptr) return {};
+    taken.span->grown = true;
+    return {taken.span->block().pointer(), taken.dirty};
 }
 
 // A big block is freed behind the copy, so that it never takes its memory twice.
-void move(void* home, Range block, Caller caller) {
-    Address to = address_of(home);
-    while (block.size() > 2 * copying_step) {
-        Span* span = large_block_at(block.pointer());
-        if (span == nullptr) break;
-        memcpy(pointer_to(to), block.pointer(), copying_step);
-        if (!process_heap.free_front(span, block.begin + copying_step)) break;
-        block.begin += copying_step;
-        to += copying_step;
+void move_large(Home home, Span* span, Bytes size, Caller caller) {
+    Address to = address_of(home.block);
+    Range rest = Range::at(span->block().begin, size);
+    while (rest.size() > 2 * copying_step) {
+        const Range part{rest.begin, span->begin + copying_step};
+        copy_sparsely(to, part, home.dirty);
+        to += part.size();
+        rest.begin = part.end;
+        Span* tail = process_heap.free_front(span, part.end);
+        if (tail == nullptr) break;
+        span = tail;
         settle(caller);
     }
-    memcpy(pointer_to(to), block.pointer(), block.size());
-    deallocate(block.pointer(), caller);
+    copy_sparsely(to, rest, home.dirty);
+    deallocate(span->block().pointer(), caller);
 }
 
 }  // namespace
@@ -50,19 +67,29 @@ void move(void* home, Range block, Caller caller) {
 void* reallocate(void* block, Bytes size, Caller caller) {
     if (size > largest_request) return nullptr;
     Bytes old_size = 0;
+    Span* span = nullptr;
     if (const Tag tag = page_map.tag(address_of(block))) {
         old_size = small_block_size(block, tag);
         if (suits(old_size, size)) return block;
-    } else if (Span* span = large_block_at(block)) {
+    } else if ((span = large_block_at(block)) != nullptr) {
         if (resize_in_place(span, size, caller)) return block;
-        old_size = span->range().size();
+        old_size = span->block().size();
     } else {
         old_size = foreign::usable_size("realloc", block);
     }
-    void* home = new_home(old_size, size, caller);
-    if (home == nullptr) return size <= old_size ? block : nullptr;
-    move(home, Range::at(block, std::min(size, old_size)), caller);
-    return home;
+    Home home = size > old_size ? try_grow(old_size, size) : Home{};
+    if (home.block == nullptr) home.block = allocate({size}, caller);
+    // The last resort of that allocation may have made room to grow in.
+    if (home.block == nullptr && span != nullptr && resize_in_place(span, size, caller))
+        return block;
+    if (home.block == nullptr) return size <= old_size ? block : nullptr;
+    if (span != nullptr) {
+        move_large(home, span, std::min(size, old_size), caller);
+    } else {
+        memcpy(home.block, block, std::min(size, old_size));
+        deallocate(block, caller);
+    }
+    return home.block;
 }
 
 }  // namespace pinmalloc::heap

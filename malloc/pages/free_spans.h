@@ -14,12 +14,14 @@ namespace pinmalloc::heap {
 class FreeSpans {
   public:
     Pages total() const { return total_; }
+    std::size_t count() const { return count_; }
 
     void insert(Span* span) {
         const std::size_t list = list_for(span->pages());
         lists_[list].push_front(span);
         filled_[list / 64] |= bit(list);
         total_ += span->pages();
+        ++count_;
     }
 
     void remove(Span* span) {
@@ -28,6 +30,7 @@ class FreeSpans {
         lists_[list].remove(span);
         if (lists_[list].empty()) filled_[list / 64] &= ~bit(list);
         total_ -= span->pages();
+        --count_;
     }
 
     // About the shortest span of at least `pages`, or null.
@@ -36,6 +39,22 @@ class FreeSpans {
         if (Span* span = best_in(list, pages)) return span;
         const std::size_t longer = first_filled_from(list + 1);
         return longer < list_count ? best_in(longer, pages) : nullptr;
+    }
+
+    // A span that holds `pages` at a multiple of `alignment`, or null. Short ones come first, so
+    // that a buffer finds the place of the last one like it.
+    Span* best_fit(Pages pages, Bytes alignment) const {
+        if (alignment <= Pages::grain()) return best_fit(pages);
+        unsigned tries = 4 * candidates_per_list;
+        for (std::size_t list = first_filled_from(list_for(pages)); list < list_count && tries > 0;
+             list = first_filled_from(list + 1)) {
+            unsigned seen = 0;
+            for (Span* span : lists_[list]) {
+                if (align_up(span->begin, alignment) + pages.bytes() <= span->end) return span;
+                if (--tries == 0 || ++seen == candidates_per_list) break;
+            }
+        }
+        return best_fit(pages + Pages::in(alignment - Pages::grain()));
     }
 
     // Offers spans to `accept`, about the longest first, and returns the first one that it takes.
@@ -92,6 +111,7 @@ class FreeSpans {
 
     std::array<std::uint64_t, list_count / 64> filled_{};
     Pages total_;
+    std::size_t count_ = 0;
     std::array<SpanList, list_count> lists_{};
 };
 

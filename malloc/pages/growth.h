@@ -1,35 +1,38 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "malloc/pages/page_map.h"
-#include "malloc/system/address_space.h"
 #include "malloc/system/huge_pages.h"
-#include "malloc/system/os.h"
 
 namespace pinmalloc::heap {
 
-// Gets new pages from the kernel, in steps that grow with the heap.
-struct Growth {
-    // Returns at least `request` bytes that are entered in `map`, or an empty range.
-    Range grow(PageMap& map, Bytes request) {
-        const Bytes step = std::min(mapped.bytes() / 2, 32_MiB);
-        Range range = space.map(align_up(std::max(request, step), huge_page_size), Pages::grain());
-        if (range.empty()) range = space.map(request, Pages::grain());
-        if (range.empty()) return {};
-        if (!map.add_mapping(range)) {
-            os::cancel_map(range);
-            space.note_unmapped(range);
-            return {};
-        }
-        huge_pages.advise(range, request);
-        extent = extent.hull(range);
-        mapped += Pages::in(range.size());
-        return range;
-    }
+// Gets new pages from the kernel for every node's page heap, and keeps count of what is mapped.
+class Growth {
+  public:
+    constexpr explicit Growth(PageMap& map) : map_(&map) {}
 
-    Pages mapped;
-    Range extent;  // Holds all that was ever mapped.
-    HugePages huge_pages;
-    AddressSpace space;
+    // Both return at least `request` bytes that are entered in the page map, or an empty range. The
+    // steps grow with `heap_size`. A block that `may_grow` gets vacant addresses after it.
+    Range grow(Bytes request, Bytes heap_size, bool may_grow);
+    Range grow_at(Address begin, Bytes request, Bytes heap_size);
+
+    // Whether a free run should give up its addresses, given that a hole costs a kernel mapping.
+    bool should_unmap(Range run, Bytes shortest_hole);
+    void note_unmapped(Range range);
+
+    Bytes mapped() const { return mapped_; }
+
+    Mutex mutex{LockRank::address_space};
+    FrameAdvice advice;
+
+  private:
+    Bytes step(Bytes request, Bytes heap_size, Bytes limit) const;
+    Range enter(Range range);
+
+    PageMap* map_;
+    Relaxed<Bytes> mapped_;
+    Range newest_;
+    AddressSpace space_;
 };
 
 }  // namespace pinmalloc::heap

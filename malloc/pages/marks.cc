@@ -4,6 +4,7 @@
 
 #include "base/kernel.h"
 #include "malloc/system/os.h"
+#include "malloc/system/topology.h"
 
 namespace pinmalloc::heap {
 namespace {
@@ -13,10 +14,11 @@ constexpr int guard_remove_advice = 103;  // MADV_GUARD_REMOVE, since Linux 6.13
 bool has(std::uint8_t flags, Mark mark) { return (flags & static_cast<std::uint8_t>(mark)) != 0; }
 
 bool undo(Range range, std::uint8_t flags) {
-    if (has(flags, Mark::mapping)) return false;
+    if (has(flags, Mark::mapping) || (flags & Marks::unwanted_flag) != 0) return false;
     // A registration may still be cached, and on an old kernel a fork would then take its pages.
     if (has(flags, Mark::fork) && fork_takes_pinned_pages()) return false;
     if (has(flags, Mark::fork) && !os::advise(range, MADV_DOFORK)) return false;
+    if (has(flags, Mark::key) && !os::remove_key(range)) return false;
     if (has(flags, Mark::protection) && !os::unprotect(range)) return false;
     if (has(flags, Mark::lock) && !os::unlock(range)) return false;
     if (has(flags, Mark::advice)) {
@@ -31,7 +33,11 @@ bool undo(Range range, std::uint8_t flags) {
 }  // namespace
 
 void Marks::note(Range range, Mark mark) {
-    if (map_->add_flags(range, static_cast<std::uint8_t>(mark))) any_ = true;
+    mark == Mark::thread_policy ? forget_own_policy() : add(range, static_cast<std::uint8_t>(mark));
+}
+
+void Marks::add(Range range, std::uint8_t flags) {
+    if (map_->add_flags(range, flags) && !any_.load(std::memory_order_relaxed)) any_ = true;
 }
 
 bool Marks::find_and_remove(Range range) {

@@ -13,7 +13,11 @@ class Marks {
   public:
     constexpr explicit Marks(PageMap& map) : map_(&map) {}
 
+    // A flag of our own: the block is to be released when it is freed, as if it had a mark.
+    static constexpr std::uint8_t unwanted_flag = 0x40;
+
     void note(Range range, Mark mark);
+    void note_unwanted(Range block) { add(Range::at(block.begin, 1), unwanted_flag); }
 
     // Returns false if only a release can make these free pages fit for another owner.
     bool remove(Range range) {
@@ -25,6 +29,7 @@ class Marks {
     void mend_after_fork() const;
 
   private:
+    void add(Range range, std::uint8_t flags);
     bool find_and_remove(Range range);
 
     PageMap* map_;

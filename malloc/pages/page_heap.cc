@@ -20,15 +20,17 @@ bool PageHeap::prepare() {
     while (unused_count_ < descriptors_per_call) {
         Span* span = arena_.make<Span>();
         if (span == nullptr) return false;
+        span->node = node_;
         forget(span);
     }
     return true;
 }
 
-PageHeap::Taken PageHeap::take(Pages pages, Bytes alignment) {
-    const Pages slack = Pages::in(alignment)-Pages::in(Pages::grain());
-    Span* first = nullptr;
-    const Address place = find_place(pages + slack, first);
+PageHeap::Taken PageHeap::take(Pages pages, Bytes alignment, bool only_clean) {
+    Span* first = only_clean ? clean_.best_fit(pages, alignment) : nullptr;
+    const Address place = !only_clean        ? find_place(pages, alignment, first)
+                          : first != nullptr ? first->begin
+                                             : 0;
     if (first == nullptr) return {};
     const Range range = Range::at(align_up(place, alignment), pages.bytes());
     while (first->end <= range.begin) first = free_span_beginning_at(first->end);
@@ -36,16 +38,17 @@ PageHeap::Taken PageHeap::take(Pages pages, Bytes alignment) {
 }
 
 // Retained pages come first: they cost no fault, add nothing to RSS, and may still be registered.
-Address PageHeap::find_place(Pages pages, Span*& first) {
-    first = retained_.best_fit(pages);
+Address PageHeap::find_place(Pages pages, Bytes alignment, Span*& first) {
+    first = retained_.best_fit(pages, alignment);
     if (first != nullptr && !spares(first, pages)) return first->begin;
     if (first == nullptr && pages >= Pages::in(256_KiB)) {
+        const Bytes size = pages.bytes() + align_down(alignment - 1, Pages::grain());
         Address place = 0;
         first = retained_.find_among_longest(runs_to_try, [&](const Span* span) {
             const Span* before = free_span_ending_at(span->begin);
             const Range run{(before != nullptr ? before : span)->begin, free_until(span)};
-            if (run.size() < pages.bytes()) return false;
-            place = std::min(span->begin, run.end - pages.bytes());
+            if (run.size() < size) return false;
+            place = std::min(span->begin, run.end - size);
             return true;
         });
         if (first != nullptr) {
@@ -53,7 +56,7 @@ Address PageHeap::find_place(Pages pages, Span*& first) {
             return place;
         }
     }
-    Span* clean = clean_.best_fit(pages);
+    Span* clean = clean_.best_fit(pages, alignment);
     if (clean != nullptr) {
         if (first != nullptr) spared_ += pages;
         first = clean;
@@ -89,6 +92,7 @@ PageHeap::Taken PageHeap::carve(Span* first, Range range) {
         if (span->state == State::retained) {
             taken.dirty = taken.dirty.hull(part);
         } else {
+            taken.clean = taken.clean.hull(part);
             taken.fresh += Pages::in(part.size());
         }
         pool_of(span).remove(span);
@@ -182,14 +186,19 @@ void PageHeap::forget(Span* span) {
     ++unused_count_;
 }
 
+// The node comes first: the rest of another page heap's span may be changing.
+bool PageHeap::is_own_and_free(const Span* span) const {
+    return span != nullptr && span->node == node_ && is_free(span);
+}
+
 Span* PageHeap::free_span_ending_at(Address address) const {
     Span* span = map_->span(address - 1);
-    return is_free(span) && span->end == address ? span : nullptr;
+    return is_own_and_free(span) && span->end == address ? span : nullptr;
 }
 
 Span* PageHeap::free_span_beginning_at(Address address) const {
     Span* span = map_->span(address);
-    return is_free(span) && span->begin == address ? span : nullptr;
+    return is_own_and_free(span) && span->begin == address ? span : nullptr;
 }
 
 void PageHeap::insert(Span* span) {
@@ -205,6 +214,8 @@ Span* PageHeap::new_span(Range range, State state) {
     span->begin = range.begin;
     span->end = range.end;
     span->state = state;
+    span->offset = 0;
+    span->grown = false;
     return span;
 }
 

@@ -17,12 +17,19 @@ class PageHeap {
     struct Taken {
         Span* span = nullptr;  // Null if nothing fits.
         Range dirty;           // Outside this, the new pages read as zero.
+        Range clean;           // Outside this, they were retained.
         Pages fresh;           // How many of them were clean.
     };
 
     constexpr explicit PageHeap(PageMap& map) : map_(&map) {}
 
-    bool retains(Pages pages) const { return retained_.best_fit(pages) != nullptr; }
+    // Before it is given any pages. Page heaps that share a map leave each other's spans alone.
+    void set_node(unsigned node) { node_ = static_cast<std::uint8_t>(node); }
+
+    bool retains(Pages pages, Bytes alignment) const {
+        return retained_.best_fit(pages, alignment) != nullptr;
+    }
+    std::size_t retained_spans() const { return retained_.count(); }
     Pages retained() const { return retained_.total(); }
     Pages clean() const { return clean_.total(); }
 
@@ -32,7 +39,7 @@ class PageHeap {
     void add_clean(Range range) { put(new_span(range, Span::State::large), Span::State::clean); }
 
     // The span comes in the state `large`.
-    Taken take(Pages pages, Bytes alignment);
+    Taken take(Pages pages, Bytes alignment, bool only_clean = false);
     // Lengthens a span into the free ones that follow it.
     Taken extend(Span* span, Pages extra);
     // Where the free spans that follow `span` end.
@@ -59,13 +66,15 @@ class PageHeap {
     }
     Span* free_span_ending_at(Address address) const;
     Span* free_span_beginning_at(Address address) const;
-    Address find_place(Pages pages, Span*& first);
+    bool is_own_and_free(const Span* span) const;
+    Address find_place(Pages pages, Bytes alignment, Span*& first);
     bool spares(const Span* retained, Pages pages);
     Taken carve(Span* first, Range range);
     void insert(Span* span);
     Span* new_span(Range range, Span::State state);
 
     PageMap* map_;
+    std::uint8_t node_ = 0;
     Pages spared_;
     SpanList unused_;
     std::size_t unused_count_ = 0;

@@ -1,5 +1,4 @@
-// How free spans go back to the kernel: chosen under the lock, reported and released without it.
-#include "base/clock.h"
+// How free spans go back to the kernel: chosen under a lock, reported and released without one.
 #include "malloc/pages/heap.h"
 #include "report/dispatcher.h"
 
@@ -9,121 +8,187 @@ namespace pinmalloc::heap {
 // handed their pages, and a handler's own frees wait for a later batch.
 class Heap::Release {
   public:
-    explicit Release(Heap& heap) : heap_(heap), pages_(heap.pages_), space_(heap.growth_.space) {}
+    static constexpr Pages any_effort{SIZE_MAX};
 
-    void take_all_but(Pages kept) {
-        heap_.clear_shelves();
-        spans_ = std::exchange(heap_.marked_, {});
-        while (pages_.retained() > kept) {
-            // With no descriptor for a split, whole spans go.
-            const Pages most = pages_.prepare() ? pages_.retained() - kept : pages_.retained();
-            spans_.push_back(pages_.take_retained(most));
+    explicit Release(Heap& heap) : heap_(heap), growth_(heap.growth_) {}
+
+    void take_marked() {
+        heap_.for_each_node([&](Node& node) {
+            const Locked locked(node.mutex);
+            while (Span* span = node.marked.pop_front()) spans_.push_back(span);
+            node.marked_pages = {};
+            heap_.report_levels(node, true);
+        });
+    }
+
+    // From the nodes that retain most.
+    void take_retained(Pages pages, Pages effort) {
+        // A report and a system call take about as long as freeing so many pages.
+        constexpr Pages effort_for_a_span = Pages::in(256_KiB);
+        while (pages && effort) {
+            Node* node = fullest_node();
+            if (node == nullptr) return;
+            const Locked locked(node->mutex);
+            PageHeap& heap = node->pages;
+            while (pages && effort && heap.retained()) {
+                // With no descriptor for a split, whole spans go.
+                Span* span =
+                    heap.take_retained(heap.prepare() ? std::min(pages, effort) : heap.retained());
+                pages -= span->pages();
+                effort -= std::max(span->pages(), effort_for_a_span);
+                spans_.push_back(span);
+            }
+            heap_.report_levels(*node, true);
         }
-        heap_.update_surplus();
     }
 
     void take_clean() {
-        for (std::size_t room = space_.room_for_holes(); room > 0; --room) {
-            if (Span* span = pages_.take_clean()) spans_.push_back(span);
-        }
+        heap_.for_each_node([&](Node& node) {
+            const Locked locked(node.mutex);
+            for (std::size_t room = AddressSpace::most_holes; room > 0; --room) {
+                Span* span = node.pages.take_clean();
+                if (span == nullptr) break;
+                spans_.push_back(span);
+            }
+        });
     }
 
     // A free run under `shortest_hole` keeps its addresses, since a hole costs a kernel mapping.
-    bool run(Bytes shortest_hole = 32_MiB) {
+    bool run(Bytes shortest_hole) {
         bool any = false;
         while (Span* span = spans_.pop_front()) {
             const Pages backed = span->state == Span::State::unmapping ? Pages{} : span->pages();
             const Method method = plan(span, shortest_hole);
-            PINMALLOC_ASSERT(!heap_.mutex_.held());
-            const Outcome outcome = report_around(
-                span->range(), [method](Range range) { return carry_out(method, range); });
+            PINMALLOC_ASSERT(!heap_.node_of(span).mutex.held());
+            const Outcome outcome = method == Method::keep
+                                        ? Outcome::clean
+                                        : report_around(span->range(), [&](Range all) {
+                                              return carry_out(method, span, all);
+                                          });
             put_back(span, outcome, backed);
             any |= outcome != Outcome::refused;
         }
         return any;
     }
 
+    // Where address space is limited, the program's own mappings and its forks need it too.
+    bool run() { return !spans_.empty() && run(os::address_space_is_scarce() ? 512_KiB : 32_MiB); }
+
   private:
-    enum class Method { discard, unmap, map_afresh };
+    enum class Method { keep, discard, unmap };
     enum class Outcome { clean, unmapped, refused };
 
+    Node* fullest_node() {
+        Node* fullest = nullptr;
+        Pages most;
+        heap_.for_each_node([&](Node& node) {
+            const Locked locked(node.mutex);
+            if (node.pages.retained() <= most) return;
+            most = node.pages.retained();
+            fullest = &node;
+        });
+        return fullest;
+    }
+
     Method plan(Span* span, Bytes shortest_hole) {
-        if (span->state == Span::State::marked) return Method::map_afresh;
-        const Locked locked(heap_.mutex_);
-        const Range run = pages_.prepare() ? pages_.with_clean_neighbours(span) : span->range();
-        // Widening a hole costs no further mapping, and keeps short runs from splitting it.
-        if ((run.size() >= shortest_hole && space_.room_for_holes() > 0) ||
-            space_.borders_a_hole(run)) {
-            pages_.widen(span, run);
-            heap_.map_->set_flags(run, 0);  // The addresses may be reused right after the call.
+        Node& node = heap_.node_of(span);
+        const Locked locked(node.mutex);
+        node.huge_pages.before_release(span->range());
+        const Range run =
+            node.pages.prepare() ? node.pages.with_clean_neighbours(span) : span->range();
+        if (growth_.should_unmap(run, shortest_hole)) {
+            node.pages.widen(span, run);
             return Method::unmap;
         }
+        if (span->state == Span::State::unmapping) return Method::keep;
+        if (span->state == Span::State::marked) return Method::discard;
         // A huge page may have made the clean pages beside this span resident too.
-        pages_.widen(span, run.intersection({align_down(span->begin, huge_page_size),
-                                             align_up(span->end, huge_page_size)}));
+        const Range frames{align_down(span->begin, huge_page_size),
+                           align_up(span->end, huge_page_size)};
+        node.pages.widen(span, run.intersection(frames));
+        // khugepaged would fill in a frame that is still partly in use.
+        if (span->begin != frames.begin)
+            growth_.advice.set(Range::at(frames.begin, huge_page_size), false);
+        if (span->end != frames.end)
+            growth_.advice.set({frames.end - huge_page_size, frames.end}, false);
         return Method::discard;
     }
 
-    static Outcome carry_out(Method method, Range range) {
-        if (method == Method::unmap && os::unmap(range)) return Outcome::unmapped;
-        bool done = os::discard(range);
-        if (method == Method::map_afresh) done = os::map_afresh(range);
-        return done ? Outcome::clean : Outcome::refused;
+    Outcome carry_out(Method method, const Span* span, Range range) {
+        if (method == Method::unmap && unmap(range)) return Outcome::unmapped;
+        const bool discarded = os::discard(range);
+        if (span->state == Span::State::marked) {
+            if (!os::map_afresh(range)) return Outcome::refused;
+            growth_.advice.repeat(range);
+            return Outcome::clean;
+        }
+        if (discarded) return Outcome::clean;
+        // Locked pages go only with their mapping.
+        return growth_.should_unmap(range, 0) && unmap(range) ? Outcome::unmapped
+                                                              : Outcome::refused;
+    }
+
+    bool unmap(Range range) {
+        heap_.map_->set_flags(range, 0);  // The addresses may be reused right after the call.
+        return os::unmap(range);
     }
 
     void put_back(Span* span, Outcome outcome, Pages backed) {
-        const Locked locked(heap_.mutex_);
+        Node& node = heap_.node_of(span);
+        const Locked locked(node.mutex);
+        const Pages pages = span->pages();
+        const bool marked = span->state == Span::State::marked;
         if (outcome != Outcome::unmapped)
             heap_.map_->set_flags(span->range(), PageMap::mapped_flag);
         switch (outcome) {
-            case Outcome::clean: pages_.put(span, Span::State::clean); break;
+            case Outcome::clean: node.pages.put(span, Span::State::clean); break;
             case Outcome::unmapped:
-                heap_.growth_.mapped -= span->pages();
-                space_.note_unmapped(span->range());
-                pages_.forget(span);
+                growth_.note_unmapped(span->range());
+                node.pages.forget(span);
                 break;
             case Outcome::refused:
                 // Its pages may be anything now, so it stays out of use for good.
-                if (span->state == Span::State::marked) return;
-                heap_.budget_.retention.note_refused(span->pages());
-                pages_.put(span, Span::State::retained);
-                backed = {};
+                if (marked) return;
+                node.pages.put(span, Span::State::retained);
+                heap_.report_levels(node, true);
+                return heap_.budget_.note_refused(pages);
         }
-        heap_.released_ += backed;
-        heap_.budget_.retention.note_released(backed, coarse_now());
-        heap_.update_surplus();
+        node.released += backed;
+        // No budget would have kept a marked span.
+        if (backed && !marked) heap_.budget_.note_released(backed);
     }
 
     Heap& heap_;
-    PageHeap& pages_;
-    AddressSpace& space_;
+    Growth& growth_;
     SpanList spans_;
 };
 
 void Heap::release_surplus() {
+    if (!has_surplus()) return;
     Release release(*this);
-    if (const Locked locked(mutex_); has_surplus()) {
-        // Going a little below the budget turns a stream of small releases into a few large ones.
-        const Pages budget = budget_.at(used_);
-        release.take_all_but(budget - std::min(budget, Retention::allowance) / 4);
-    }
+    release.take_marked();
+    const auto [pages, effort] = budget_.surplus();
+    release.take_retained(pages, effort);
     release.run();
 }
 
 bool Heap::release_all_but(Pages kept) {
     Release release(*this);
-    mutex_.lock();
-    release.take_all_but(kept);
-    mutex_.unlock();
+    put(caches_.take_all());
+    release.take_marked();
+    release.take_retained(Pages::in(usage().retained) - kept, Release::any_effort);
     return release.run();
 }
 
 void Heap::release_everything() {
+    if (!budget_.is_automatic()) return;
     Release release(*this);
-    if (const Locked locked(mutex_); budget_.automatic) release.take_all_but({});
+    put(caches_.take_all());
+    release.take_marked();
+    release.take_retained(Pages::in(usage().retained), Release::any_effort);
     release.run(0);
-    // This comes second, since marked spans have only now become clean ones.
-    if (const Locked locked(mutex_); budget_.automatic) release.take_clean();
+    // This comes second, since marked spans may only now have become clean ones.
+    release.take_clean();
     release.run(0);
 }
 

@@ -14,6 +14,13 @@ constexpr unsigned round_trips_of_a_habit = 2;
 
 }  // namespace
 
+Pages Retention::spare(Bytes free, Bytes used, Pages own) {
+    const double share =
+        static_cast<double>(own.bytes()) / static_cast<double>(std::max<Bytes>(used, 1));
+    const double bytes = static_cast<double>(free) / 4 * std::clamp(share, 1.0 / 256, 0.5);
+    return std::max(least_spare, Pages::in(static_cast<Bytes>(bytes)));
+}
+
 void Retention::note_levels(Levels levels) {
     peak_used_ = std::max(peak_used_, levels.used);
     lowest_retained_ = std::min(lowest_retained_, levels.retained);

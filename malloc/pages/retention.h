@@ -21,15 +21,18 @@ class Retention {
     // Kept for any program, without having been earned.
     static constexpr Pages allowance = Pages::in(32_MiB);
 
+    // Kept however short of memory the job is, or each free would be a release.
+    static constexpr Pages least_spare = Pages::in(4_MiB);
+
+    // The most that a process with a footprint of `own` may keep, under a limit with so much `free`
+    // and `used` by all. A rank that waits in a barrier cannot give anything back, so all ranks
+    // together keep a quarter of what is free at most, and no single one over an eighth.
+    static Pages spare(Bytes free, Bytes used, Pages own);
+
     void note_levels(Levels levels);
     // An allocation had to use pages that were not retained.
     void note_fresh(Pages pages, Time now);
     void note_released(Pages pages, Time now);
-    // The kernel would not take these, so there is no point in offering them again soon.
-    void note_refused(Pages pages) {
-        earned_ += pages;
-        peak_used_ += pages;
-    }
 
     // When the budget is next checked against what the program needed; never if none was earned.
     Time next_review() const { return earned_ ? period_start_ + period() : Time::max(); }

@@ -5,6 +5,7 @@
 
 #include "base/list.h"
 #include "malloc/pages/pages.h"
+#include "malloc/pages/relaxed.h"
 
 namespace pinmalloc::heap {
 
@@ -15,6 +16,7 @@ struct alignas(64) Span {
         unused,     // The descriptor describes nothing.
         large,      // One block.
         slab,       // Small blocks of one size.
+        cached,     // Free, and in a per-CPU cache or on its way from one.
         retained,   // Free, and backed by memory.
         clean,      // Free, and reads as zero.
         marked,     // Free, but has a mark that only a fresh mapping takes off.
@@ -24,14 +26,17 @@ struct alignas(64) Span {
 
     Range range() const { return {begin, end}; }
     Pages pages() const { return Pages::in(end - begin); }
-    bool is_large_block() const { return state == State::large && !shelved; }
+    bool is_large_block() const { return state == State::large; }
+    Range block() const { return {begin + offset, end}; }
 
     Links<Span> links;
     Address begin = 0;
     Address end = 0;
-    State state = State::unused;
-    // A large block that is free again. Unlike the state, this changes without the heap's lock.
-    std::atomic<bool> shelved{false};
+    // Among large, slab and cached it changes without the page heap's lock.
+    Relaxed<State> state;
+    std::uint8_t node = 0;     // A descriptor belongs to one page heap for good.
+    std::uint16_t offset = 0;  // Where in the first page a large block begins.
+    bool grown = false;  // realloc has lengthened the block, and may have left it room for more.
 };
 
 static_assert(sizeof(Span) == 64);

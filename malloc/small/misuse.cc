@@ -13,7 +13,7 @@ const Span* large_block_around(Address address) {
         const Span* span = page_map.span(page);
         if (span != nullptr && span->state != Span::State::unused &&
             span->range().contains(address)) {
-            return span->is_large_block() ? span : nullptr;
+            return span->is_large_block() && span->block().contains(address) ? span : nullptr;
         }
     }
     return nullptr;
@@ -29,7 +29,7 @@ void not_a_block(const char* function, const void* address) {
     const Address at = address_of(address);
     if (const Span* span = large_block_around(at)) {
         fatal("%s(%p): invalid pointer: it points %zu bytes inside the block at %p", function,
-              address, at - span->begin, span->range().pointer());
+              address, at - span->block().begin, span->block().pointer());
     }
     if (is_in_heap(at) || (page_map.span(at) != nullptr && !os::is_mapped(at))) {
         fatal("%s(%p): double free: the memory is already free", function, address);

@@ -8,13 +8,16 @@ namespace pinmalloc::heap::os {
 
 // Calls that release nothing. They pass every hook, so they may be made under a lock.
 
+// At `hint` if that is vacant. Returns 0 on failure.
+Address map(Address hint, Bytes size);
 // Takes back a mapping that nobody was given.
 void cancel_map(Range range);
 void advise_huge_pages(Range range, bool wanted);
-Bytes resident_bytes(Range range);
 bool is_mapped(Address address);
+bool is_locked(Address address);
 bool advise(Range range, int advice);
 bool unprotect(Range range);
+bool remove_key(Range range);
 bool unlock(Range range);
 
 // Releases. They go through libc, where other libraries watch and call back: hold no lock.
@@ -22,5 +25,12 @@ bool unlock(Range range);
 bool discard(Range range);
 bool unmap(Range range);
 bool map_afresh(Range range);
+
+// Facts about the process.
+
+// The lower of `ulimit -v` and `ulimit -d`, or SIZE_MAX.
+Bytes address_space_limit();
+// Also where the system commits no more memory than it has.
+bool address_space_is_scarce();
 
 }  // namespace pinmalloc::heap::os

@@ -1,28 +1,36 @@
-// Where the calling thread runs.
+// Where the calling thread runs, and on which NUMA node the kernel would put its new pages.
 #pragma once
 
-#include <sched.h>
-
-#include <array>
-#include <atomic>
-
-#include "base/guards.h"
+#include "base/units.h"
 
 namespace pinmalloc::heap {
 
+// Higher numbers wrap around.
+constexpr unsigned max_processors = 1024;
 constexpr unsigned max_nodes = 64;
+// Stands for every policy that spreads pages over nodes.
+constexpr unsigned mixed_nodes = max_nodes - 1;
 
-inline constinit std::array<std::atomic<bool>, 1024> processor_was_seen{};
-inline constinit std::atomic<unsigned> processors_seen{0};
+struct Place {
+    unsigned processor = 0;
+    unsigned node = 0;
+    // There are several nodes, and a new page goes to that of whichever thread touches it first.
+    bool first_touch = false;
+};
 
-// One page heap serves all nodes. Calls libc's sched_getcpu, so hold no lock.
-inline unsigned current_node() {
-    const KeepErrno keep_errno;
-    auto& seen = processor_was_seen[static_cast<unsigned>(sched_getcpu()) % 1024];
-    if (!seen && !seen.exchange(true)) ++processors_seen;
-    return 0;
-}
+// Calls libc's sched_getcpu, so hold no lock.
+Place current_place();
+inline unsigned current_node() { return current_place().node; }
 
-inline unsigned processors_in_use() { return processors_seen.load(std::memory_order_relaxed); }
+// On how many processors a thread has asked for its place. At least 1.
+unsigned processors_in_use();
+
+// Looks at a few pages of `range`.
+bool has_pages_off_node(Range range, unsigned node);
+
+// A thread is about to call set_mempolicy.
+void forget_own_policy();
+// The process has moved to another machine.
+void forget_topology();
 
 }  // namespace pinmalloc::heap

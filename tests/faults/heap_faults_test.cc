@@ -3,7 +3,6 @@
 
 #include <cstring>
 
-#include "base/lockable.h"
 #include "malloc/core/fast_paths.h"
 #include "tests/faults/failing_calls.h"
 #include "tests/hooks/fixtures.h"
@@ -20,7 +19,7 @@ Shelf shelf;
 
 // If the heap cannot take the mark off, it must not hand out these pages as they are.
 void free_a_marked_block(Mark mark) {
-    void* block = heap::allocate({marked_size}, {});
+    void* block = heap::allocate({marked_size, page_size()}, {});
     if (block == nullptr) return;
     memset(block, 1, marked_size);
     heap::process_heap.marks().note(Range::at(block, marked_size), mark);
@@ -35,7 +34,7 @@ unsigned use_the_heap(bool memory_may_run_out) {
     customer.memory_may_run_out = memory_may_run_out;
     const BusyHandler handler;
     for (const Mark mark :
-         {Mark::protection, Mark::lock, Mark::fork, Mark::advice, Mark::mapping}) {
+         {Mark::protection, Mark::lock, Mark::fork, Mark::advice, Mark::mapping, Mark::key}) {
         customer.act(30);
         free_a_marked_block(mark);
         heap::deallocate_fast(heap::allocate({70_MiB}, {}));
@@ -76,14 +75,7 @@ TEST_WITH(each_mmap_fails, 2, 120) { fail_each(SYS_mmap, ENOMEM, round == 1); }
 TEST_WITH(each_munmap_fails, 2, 120) { fail_each(SYS_munmap, ENOMEM, round == 1); }
 TEST_WITH(each_madvise_fails, 2, 120) { fail_each(SYS_madvise, EINVAL, round == 1); }
 TEST(each_munlock_fails) { fail_each(SYS_munlock, ENOMEM, true); }
-TEST(each_mincore_fails) {
-    if (lockable_bytes() < 1_GiB) skip("with so little lockable memory, none is made");
-    fail_each(SYS_mincore, EAGAIN, true);
-}
+TEST(each_pread_fails) { fail_each(SYS_pread64, EIO, true); }
+TEST(each_msync_fails) { fail_each(SYS_msync, EPERM, true); }
 TEST(each_pkey_mprotect_fails) { fail_each(SYS_pkey_mprotect, ENOMEM, true); }
-
-// The heap turns to mprotect on a kernel without protection keys.
-TEST(each_mprotect_fails) {
-    forbid(SYS_pkey_mprotect, SECCOMP_RET_ERRNO | ENOSYS);
-    fail_each(SYS_mprotect, ENOMEM, true);
-}
+TEST(each_mprotect_fails) { fail_each(SYS_mprotect, ENOMEM, true); }

@@ -25,10 +25,18 @@ tests_malloc_robustness_test_CXXFLAGS = $(TEST_CXXFLAGS) -fsized-deallocation
 tests_malloc_robustness_test_LDFLAGS = $(TEST_LINK_FLAGS)
 tests_malloc_robustness_test_LDADD = libpinmalloc.la $(TEST_LIBS)
 
-tests_malloc_footprint_test_SOURCES = tests/malloc/footprint_test.cc
+check_PROGRAMS += tests/malloc/node_guest
+SLOW_TESTS += tests/malloc/node_test.sh
+EXTRA_DIST += tests/malloc/node_test.sh
+tests_malloc_node_guest_SOURCES = tests/malloc/node_guest.cc
+tests_malloc_node_guest_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_malloc_node_guest_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_malloc_node_guest_LDADD = libpinmalloc.la $(TEST_LIBS)
+
+tests_malloc_footprint_test_SOURCES = tests/malloc/footprint_test.cc tests/malloc/patterns_test.cc
 tests_malloc_footprint_test_CXXFLAGS = $(TEST_CXXFLAGS)
 tests_malloc_footprint_test_LDFLAGS = $(TEST_LINK_FLAGS)
-tests_malloc_footprint_test_LDADD = libpinmalloc.la $(TEST_LIBS)
+tests_malloc_footprint_test_LDADD = libpinmalloc.la base/libbase.la $(TEST_LIBS)
 
 tests_malloc_contract_test_SOURCES = \
     tests/malloc/contract_handlers_test.cc tests/malloc/contract_reports_test.cc

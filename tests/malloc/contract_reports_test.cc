@@ -110,13 +110,14 @@ TEST(rule_1_what_exited_threads_leave_is_reported_in_time) {
 }
 
 TEST(rule_1_a_handler_finds_the_contents_intact) {
-    const Range pages = inner_pages(allocate_filled(4_MiB, 7), 4_MiB);
+    char* block = allocate_filled(4_MiB, 7);
+    const Range pages = inner_pages(block, 4_MiB);
     std::atomic<Bytes> intact = 0;
     const OnReport handler([&](Range range) {
         const Range common = range.intersection(pages);
         if (all_bytes_are(7, common.pointer(), common.size())) intact += common.size();
     });
-    free(pages.pointer());
+    free(block);
     malloc_trim(0);
     ck_assert_uint_eq(intact, pages.size());
 }

@@ -164,7 +164,7 @@ TEST(the_counters_follow_a_block) {
     malloc_trim(0);
     const Bytes used = counter(PINMALLOC_USED_BYTES);
     const Bytes released = counter(PINMALLOC_RELEASED_BYTES);
-    char* block = allocate_filled(4_MiB);
+    void* block = memset(valloc(4_MiB), 1, 4_MiB);
     REQUIRE(counter(PINMALLOC_USED_BYTES) == used + 4_MiB);
     free(block);
     REQUIRE(counter(PINMALLOC_USED_BYTES) == used && counter(PINMALLOC_RETAINED_BYTES) >= 4_MiB);

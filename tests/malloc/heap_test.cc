@@ -1,4 +1,4 @@
-// A Heap of the test's own, on real memory.
+// A Heap of the test's own, on real memory, with up to three nodes of two processors each.
 #include "malloc/pages/heap.h"
 
 #include <sys/mman.h>
@@ -17,17 +17,20 @@ using namespace pinmalloc::heap;
 namespace {
 
 constinit PageMap map;
-constinit Heap the_heap{map};
+constinit Place here;
+constinit Heap the_heap{map, [] { return here; }};
 
 // Leaves a witness in pages that it is given. A witness must last until a report names its page,
 // and be gone once the release is over.
 class Model {
   public:
-    explicit Model(unsigned seed) : choices_(seed) {
+    explicit Model(unsigned seed) : choices_(seed), nodes_(1 + seed % 3) {
         REQUIRE(!subscribe({.before = before_release, .context = this}));
     }
 
     void act() {
+        if (choices_.one_in(16)) here.processor = choices_.below(std::size_t{2} * nodes_);
+        here.node = here.processor / 2;
         const std::size_t action = choices_.below(64);
         if (action < 60 && live_.size() <= choices_.below(48)) {
             allocate();
@@ -37,7 +40,6 @@ class Model {
         } else {
             release(action - 60);
         }
-        if (!choices_.one_in(16)) return;  // Measuring clears the shelves.
         Bytes used = 0;
         for (const Span* span : live_) used += span->range().size();
         const Heap::Usage usage = the_heap.usage();
@@ -89,7 +91,7 @@ class Model {
         const Bytes alignment = Pages::size << (choices_.one_in(8) ? choices_.below(12) : 0);
         const PageHeap::Taken taken = the_heap.allocate_large(pages, alignment);
         REQUIRE(taken.span->pages() >= pages && taken.span->pages() <= pages + pages / 4);
-        REQUIRE(taken.span->begin % alignment == 0);
+        REQUIRE(taken.span->begin % alignment == 0 && taken.span->node == here.node);
         live_.push_back(taken.span);
         move_in(taken.span->range(), taken.dirty);
     }
@@ -107,11 +109,10 @@ class Model {
         const Pages pages = some_pages();
         if (pages < span->pages() && choices_.one_in(2)) {
             const Range rest{before.begin + pages.bytes(), before.end};
-            REQUIRE(the_heap.free_front(span, rest.begin));
-            live_.back() = map.span(rest.begin);
+            live_.back() = the_heap.free_front(span, rest.begin);
             return REQUIRE(live_.back()->range() == rest);
         }
-        const bool resized = the_heap.resize_large(span, pages);
+        const bool resized = the_heap.resize_large(span, pages, pages);
         REQUIRE(span->range() == (resized ? Range::at(before.begin, pages.bytes()) : before));
         if (span->end > before.end) move_in({before.end, span->end}, span->range());
     }
@@ -133,13 +134,16 @@ class Model {
             the_heap.release_everything();
             REQUIRE(the_heap.usage().mapped == the_heap.usage().used);
         } else {
-            the_heap.release_surplus();
-            REQUIRE(!the_heap.has_surplus());
+            for (int calls = 0; the_heap.has_surplus(); ++calls) {
+                REQUIRE(calls < 200);
+                the_heap.release_surplus();
+            }
         }
         releasing_ = false;
     }
 
     test::Choices choices_;
+    unsigned nodes_;
     std::vector<Span*> live_;
     std::map<Address, Address> witnesses_;
     Address newest_witness_ = 0;
@@ -148,7 +152,7 @@ class Model {
 
 }  // namespace
 
-TEST_WITH(every_release_is_reported_before_and_spares_live_pages, 4, 60) {
+TEST_WITH(every_release_is_reported_before_and_spares_live_pages, 6, 60) {
     test::forbid_huge_pages();
     Model model(round);
     for (int step = 0; step < 2000; ++step) model.act();

@@ -11,9 +11,10 @@ SANITIZER_TESTS += tests/malloc/races_test
 SINGLE_THREADED_SANITIZER_TESTS += tests/malloc/models_test
 
 tests_malloc_models_test_SOURCES = \
+    tests/malloc/cpu_caches_test.cc \
+    tests/malloc/headroom_test.cc \
     tests/malloc/heap_test.cc \
     tests/malloc/retention_test.cc \
-    tests/malloc/shelves_test.cc \
     tests/malloc/size_classes_test.cc \
     tests/malloc/spans_test.cc \
     tests/malloc/system_test.cc

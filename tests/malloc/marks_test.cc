@@ -161,7 +161,7 @@ TEST(a_live_neighbour_keeps_its_marks) {
     free(blocks[0]);
     free(blocks[2]);
     take_over_the_pages(1_MiB);
-    ck_assert_uint_eq(locked_bytes(), 1_MiB);
+    ck_assert_uint_eq(locked_bytes(), Range::at(blocks[1], 1_MiB).whole_pages().size());
 }
 
 TEST(cleaning_a_block_loses_no_pinned_page_unreported) {

@@ -219,3 +219,32 @@ TEST(marks_are_noted_while_the_heap_grows_into_new_addresses) {
     });
     expect_empty_heap();
 }
+
+// Neighbouring spans belong to different page heaps, and any thread frees any span.
+TEST(page_heaps_of_several_nodes_share_a_map_and_a_budget) {
+    forbid_huge_pages();
+    static thread_local heap::Place here;
+    static constinit heap::PageMap map;
+    static constinit heap::Heap nodes{map, [] { return here; }};
+    static std::array<std::atomic<Address>, 64> slots{};
+    const auto free = [](Address block) {
+        if (block != 0) REQUIRE(*pointer_to<Address>(block) == block && nodes.free_large(block));
+    };
+    on_threads(6, [&](unsigned number) {
+        Choices choices(number);
+        for (int step = 0; step < 4000; ++step) {
+            if (step % 500 == 0) here = {static_cast<unsigned>(choices.below(8)), number % 3};
+            const heap::Pages pages =
+                heap::Pages::to_hold(choices.magnitude(9) * heap::Pages::size);
+            const heap::Span* span = nodes.allocate_large(pages, heap::Pages::size).span;
+            REQUIRE(span->node == here.node);
+            *pointer_to<Address>(span->begin) = span->begin;
+            free(slots[choices.below(slots.size())].exchange(span->begin));
+            nodes.tick();
+            choices.one_in(100) ? void(nodes.release_all_but({})) : nodes.release_surplus();
+        }
+    });
+    for (const Address block : slots) free(block);
+    nodes.release_everything();
+    REQUIRE(nodes.usage().mapped == 0);
+}

@@ -1,6 +1,7 @@
 // The policy alone, with no memory and no clock.
 #include "malloc/pages/retention.h"
 
+#include "malloc/pages/budget.h"
 #include "tests/support/choices.h"
 #include "tests/support/test.h"
 
@@ -106,12 +107,26 @@ TEST(an_earned_buffer_goes_back_within_seconds_of_its_last_use) {
     REQUIRE(heap.policy.next_review() == Retention::Time::max());
 }
 
-TEST(what_the_kernel_refuses_is_not_offered_again_at_once) {
-    Simulation heap;
-    heap.allocate(buffer);
-    heap.retained = buffer * 2;  // Gaps that fitted no request.
-    heap.policy.note_refused(heap.retained - heap.policy.budget(heap.used));
-    REQUIRE(heap.policy.budget(heap.used) >= heap.retained);
+TEST(what_the_kernel_refuses_is_not_offered_again) {
+    Budget budget;
+    budget.note_change({}, {.used = {}, .retained = buffer, .marked = {}, .fresh = {}});
+    REQUIRE(budget.exceeded());
+    budget.note_refused(buffer);
+    for (Retention::Time now = 1h; now < 2h; now += 1min) budget.review(now, Headroom{});
+    REQUIRE(!budget.exceeded());
+}
+
+// Each rank reads the headroom at its own peak, keeps what it may, and waits.
+TEST_WITH(ranks_that_take_turns_leave_room_for_each_others_peak, 20, 60) {
+    test::Choices choices(round);
+    constexpr Bytes limit = 256_GiB;
+    const Bytes peak = 1_GiB * (1 + choices.below(240));
+    Bytes kept = 0;
+    for (int rank = 0; rank < 256; ++rank) {
+        REQUIRE(kept + peak <= limit + rank * Retention::least_spare.bytes());
+        const Bytes used = std::min(limit, kept + peak);
+        kept += std::min(peak, Retention::spare(limit - used, used, Pages::in(peak)).bytes());
+    }
 }
 
 TEST_WITH(after_any_history_the_peak_is_bounded_and_an_idle_heap_lets_go, 8, 60) {

@@ -1,0 +1,103 @@
+#include "malloc/core/large.h"
+
+#include <cstring>
+
+#include "malloc/core/blocks.h"
+#include "malloc/system/residency.h"
+
+namespace pinmalloc::heap {
+namespace {
+
+// From here on, asking the kernel which pages were touched costs little beside writing them all.
+constexpr Bytes worth_a_look = 4_MiB;
+
+// If all blocks began at the start of a page, arrays that a loop walks side by side would compete
+// for one set of the processor's caches. So each begins at one of its first 64 cache lines. The
+// span's address chooses, so that a buffer comes back where it was.
+constexpr Bytes cache_line = 64;
+constexpr Bytes least_stagger = 16 * cache_line;
+constexpr Bytes most_stagger = 64 * cache_line;
+
+Bytes stagger(const Span* span, Bytes size, Bytes alignment) {
+    const Bytes room = std::min(span->range().size() - size, most_stagger);
+    const std::uint16_t fraction = (span->begin >> Pages::shift) * 0x9E3779B97F4A7C15 >> 48;
+    return align_down(fraction * room >> 16, std::max(alignment, cache_line));
+}
+
+bool is_zero(Range range) {
+    const auto* bytes = pointer_to<const unsigned char>(range.begin);
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, range.size() - 1) == 0;
+}
+
+// Parts `range` into runs of pages, and calls `visit(run, holds_data)` for each. Returns how much
+// was in memory although it held only zeros.
+template <typename Visit>
+Bytes for_each_run(Range range, Visit visit) {
+    const Bytes page = page_size();
+    Residency residency;
+    Bytes resident_zeros = 0;
+    Range run{range.begin, range.begin};
+    bool run_holds_data = false;
+    while (run.end < range.end) {
+        const Range next{run.end, std::min(align_up(run.end + 1, page), range.end)};
+        const bool touched = residency.is_touched(next.begin, range.end);
+        const bool holds_data = touched && !is_zero(next);
+        if (touched && !holds_data) resident_zeros += next.size();
+        if (holds_data != run_holds_data && !run.empty()) {
+            visit(run, run_holds_data);
+            run.begin = run.end;
+        }
+        run_holds_data = holds_data;
+        run.end = next.end;
+    }
+    visit(run, run_holds_data);
+    return resident_zeros;
+}
+
+// Returns as for_each_run() does.
+Bytes clear(Range range) {
+    const auto clear_run = [](Range run, bool holds_data) {
+        if (holds_data && !run.empty()) memset(run.pointer(), 0, run.size());
+    };
+    if (range.size() >= worth_a_look) return for_each_run(range, clear_run);
+    clear_run(range, true);
+    return 0;
+}
+
+}  // namespace
+
+PageHeap::Taken take_large_block(Bytes size, Bytes alignment, Heap::Use use) {
+    size = std::max<Bytes>(size, 1);
+    const Pages pages = Pages::to_hold(size + (alignment < least_stagger ? least_stagger : 0));
+    const auto taken = process_heap.allocate_large(pages, std::max(alignment, Pages::size), use);
+    if (taken.span != nullptr) taken.span->offset = stagger(taken.span, size, alignment);
+    return taken;
+}
+
+void* try_allocate_large(Request request) {
+    const PageHeap::Taken taken = take_large_block(
+        request.size, request.alignment, request.zeroed ? Heap::Use::zeroed : Heap::Use::plain);
+    if (taken.span == nullptr) return nullptr;
+    const Range block = taken.span->block();
+    // A table that is hardly used is cheaper to map again than to search for what to clear.
+    if (request.zeroed &&
+        clear(taken.dirty.intersection(block)) > std::max(32_MiB, block.size() / 8 * 7))
+        process_heap.marks().note_unwanted(block);
+    return block.pointer();
+}
+
+void copy_sparsely(Address to, Range from, Range dirty) {
+    const auto copy_run = [&](Range run, bool holds_data) {
+        const Range target = Range::at(to + (run.begin - from.begin), run.size());
+        if (holds_data) {
+            memcpy(target.pointer(), run.pointer(), run.size());
+        } else {
+            clear(target.intersection(dirty));
+        }
+    };
+    // An untouched page of a file that was mapped over the block does hold data.
+    if (from.size() < worth_a_look || !is_plain_memory(from)) return copy_run(from, true);
+    for_each_run(from, copy_run);
+}
+
+}  // namespace pinmalloc::heap
