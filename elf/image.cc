@@ -1,6 +1,7 @@
 #include "elf/image.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -9,6 +10,23 @@
 #include "elf/search_order.h"
 
 namespace pinmalloc::elf {
+namespace {
+
+constinit pthread_mutex_t* list_lock = nullptr;
+
+// It is the one recursive mutex that this thread takes once more by entering dl_iterate_phdr again.
+// Call this inside it.
+bool is_list_lock(const volatile pthread_mutex_t& candidate) {
+    const volatile auto& state = candidate.__data;
+    if (state.__kind != PTHREAD_MUTEX_RECURSIVE_NP || state.__owner != kernel(SYS_gettid))
+        return false;
+    const unsigned depth = state.__count;
+    bool deeper = false;
+    with_list_locked([&] { deeper = state.__count == depth + 1; });
+    return deeper;
+}
+
+}  // namespace
 
 Object Image::object() const {
     for (const ElfW(Phdr) & header : headers_) {
@@ -54,6 +72,21 @@ bool Image::store(Address address, Address value) const {
     __atomic_store_n(pointer_to<Address>(address), value, __ATOMIC_RELEASE);
     protect(protection);
     return true;
+}
+
+void find_list_lock() {
+    for_each_image([](const Image& image) {
+        const Range state = image.object().extent("_rtld_global");
+        for (Address at = state.begin; at + sizeof *list_lock <= state.end; at += sizeof at) {
+            if (is_list_lock(*pointer_to<pthread_mutex_t>(at)))
+                list_lock = pointer_to<pthread_mutex_t>(at);
+        }
+    });
+}
+
+void unlock_list_in_child() {
+    if (list_lock != nullptr && list_lock->__data.__lock != 0)
+        *list_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
 std::optional<Image> image_at(const void* address) {

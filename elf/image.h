@@ -26,12 +26,12 @@ class Image {
     // The pages that unloading it would unmap.
     Range range() const;
 
-    // Calls `visit(Range)` for each readable segment of code.
+    // Calls `visit(Range)` for each readable segment that has this PF_* flag.
     template <typename Visit>
-    void for_each_code_segment(Visit visit) const {
+    void for_each_segment(unsigned flag, Visit visit) const {
         for (const ElfW(Phdr) & header : headers_) {
-            const bool code = (header.p_flags & (PF_R | PF_X)) == (PF_R | PF_X);
-            if (header.p_type == PT_LOAD && code) visit(range_of(header));
+            const bool wanted = (header.p_flags & (PF_R | flag)) == (PF_R | flag);
+            if (header.p_type == PT_LOAD && wanted) visit(range_of(header));
         }
     }
 
@@ -89,6 +89,23 @@ void for_each_image(Visit visit) {
         &visit);
 }
 
+// Calls `work()` while no object comes or goes. Unlike dlsym, this does not wait for another
+// thread's constructors or destructors.
+template <typename Work>
+void with_list_locked(Work work) {
+    dl_iterate_phdr(
+        [](dl_phdr_info* /*info*/, std::size_t /*size*/, void* context) {
+            (*static_cast<Work*>(context))();
+            return 1;
+        },
+        &work);
+}
+
+// glibc lets a forked child inherit the lock of its list from a thread that the child does not
+// have: one that was unwinding, or in a function of this file. The first is for start-up.
+void find_list_lock();
+void unlock_list_in_child();
+
 std::optional<Image> image_at(const void* address);
 
 // Has the object that holds `address` stay loaded for good.
@@ -108,10 +125,9 @@ void while_loader_rests(Work work) {
     while (!done) {
         const unsigned long long loaded = objects_ever_loaded();
         wait_for_loader();
-        for_each_image([&](const Image& /*image*/) {
-            if (done || objects_ever_loaded() != loaded) return;
-            done = true;
-            work();
+        with_list_locked([&] {
+            done = objects_ever_loaded() == loaded;
+            if (done) work();
         });
     }
 }

@@ -30,8 +30,9 @@ void listen(ObjectListener& listener) {
 bool any_listener_is_prompt() { return any_is_prompt; }
 
 void announce_new_objects() {
+    const unsigned long long loaded = listeners != nullptr ? objects_ever_loaded() : 0;
     for (ObjectListener* each = listeners; each != nullptr; each = each->next) {
-        if (each->objects_seen == objects_ever_loaded()) continue;
+        if (each->objects_seen >= loaded) continue;
         while_loader_rests([&] { tell(*each); });
         if (each->after_objects != nullptr) each->after_objects();
     }

@@ -14,11 +14,16 @@ Address entry(const ElfW(Dyn) * dynamic, ElfW(Sxword) tag) {
     return 0;
 }
 
-// The loader has added the base to these entries, unless the section is read-only.
+// The loader has added the base to these entries, unless the section is read-only, as the vDSO's
+// is. An object may have been linked for any address, so what tells is that its tables lie near
+// the section.
 template <typename T>
 const T* table(Address base, const ElfW(Dyn) * dynamic, ElfW(Sxword) tag) {
     const Address address = entry(dynamic, tag);
-    return pointer_to<const T>(address != 0 && address < base ? base + address : address);
+    const Address section = address_of(dynamic);
+    const Bytes distance = std::max(address, section) - std::min(address, section);
+    const bool unrelocated = address < std::min(base, section / 2) || distance > 64_GiB;
+    return pointer_to<const T>(address != 0 && unrelocated ? base + address : address);
 }
 
 std::uint32_t gnu_hash_of(const char* name) {

@@ -50,6 +50,8 @@ class Object {
     Object(Address base, const ElfW(Dyn) * dynamic);
     explicit Object(const link_map& map) : Object(map.l_addr, map.l_ld) {}
 
+    bool operator==(const Object& other) const { return symbols_ == other.symbols_; }
+
     // The default version of a symbol that this object defines, or null.
     const Symbol* symbol(const char* name) const;
     bool defines(const char* name) const { return symbol(name) != nullptr; }

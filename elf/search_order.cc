@@ -51,10 +51,10 @@ bool interposes(const char* name) {
     return first != nullptr && is_ours(*first) && Object(*first).defines(name);
 }
 
-std::size_t count_objects() {
-    std::size_t count = 0;
-    find_object([&](const link_map& /*map*/) { return ++count == 0; });
-    return count;
+bool comes_before_us(const Object& object) {
+    const link_map* first =
+        find_object([&](const link_map& map) { return is_ours(map) || Object(map) == object; });
+    return first != nullptr && !is_ours(*first);
 }
 
 }  // namespace pinmalloc::elf

@@ -25,7 +25,7 @@ void* next_definition(const char* name);
 // Whether we define `name`, and come before libc: linked or preloaded, not loaded late.
 bool interposes(const char* name);
 
-// How many objects are loaded now. Not safe while another thread loads or unloads one.
-std::size_t count_objects();
+// Whether `object` is searched before ours.
+bool comes_before_us(const Object& object);
 
 }  // namespace pinmalloc::elf

@@ -12,6 +12,7 @@ hooks/hooked.txt: hooks/calls/functions.def
 CLEANFILES += hooks/hooked.txt
 
 libpinmalloc_la_SOURCES += \
+    hooks/calls/address_map.h \
     hooks/calls/advice.h \
     hooks/calls/call.h \
     hooks/calls/effects.cc hooks/calls/effects.h \
@@ -20,6 +21,8 @@ libpinmalloc_la_SOURCES += \
     hooks/calls/functions.def hooks/calls/functions.h \
     hooks/calls/host.h \
     hooks/calls/huge_pages.h \
+    hooks/calls/map_change.cc hooks/calls/map_change.h \
+    hooks/calls/mappings.cc hooks/calls/mappings.h \
     hooks/interpose/loader.cc \
     hooks/interpose/neighbours.cc hooks/interpose/neighbours.h \
     hooks/interpose/opening.cc \

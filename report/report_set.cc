@@ -12,14 +12,14 @@ constexpr Bytes overflow_size = overflow_capacity * sizeof(Report);
 
 }  // namespace
 
-void ReportSet::add(Range range) {
+void ReportSet::add(Range range, Whom whom) {
     if (range.empty() || AlreadyReported::covers(range)) return;
     if (count_ < inline_capacity || make_room()) {
-        std::construct_at(place(count_++), range);
+        std::construct_at(place(count_++), range, whom);
     } else {
         if (!bracket_for_the_rest_)
             bracket_for_the_rest_.emplace(everywhere, Whom::those_with_after);
-        const Report without_bracket(range);
+        const Report without_bracket(range, whom);
     }
 }
 

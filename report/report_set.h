@@ -22,7 +22,7 @@ class ReportSet : Immovable {
     }
 
     // Skips an empty range, and one that the heap has already reported.
-    void add(Range range);
+    void add(Range range, Whom whom = Whom::all);
 
     // For a call that is a cancellation point: being cancelled would leave the reports open.
     void forbid_cancellation() {

@@ -5,14 +5,7 @@
 
 namespace pinmalloc {
 
-// The bits from `each_probe` up count the probes under way.
-enum class Watcher : unsigned {
-    handlers = 1,
-    quiescer = 2,
-    dmtcp = 4,
-    checkpoint = 8,
-    each_probe = 256
-};
+enum class Watcher : unsigned { handlers = 1, quiescer = 2, dmtcp = 4, checkpoint = 8 };
 
 inline constinit std::atomic<unsigned> watchers{0};
 

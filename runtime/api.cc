@@ -3,6 +3,8 @@
 
 #include "base/attributes.h"
 #include "elf/image.h"
+#include "hooks/calls/mappings.h"
+#include "hooks/interpose/threads.h"
 #include "hooks/relocate/redirect.h"
 #include "report/dispatcher.h"
 #include "report/last_error.h"
@@ -62,6 +64,13 @@ static int intercept(hooks::Interceptor* interceptor) {
     return to_status({EEXIST, "another library already intercepts the memory calls"});
 }
 
+// A thread that started before the first subscription has not recorded its stack.
+static bool is_watched(Range range) {
+    if (hooks::is_watched(range)) return true;
+    hooks::record_own_stack();
+    return hooks::is_watched(range);
+}
+
 constinit const PrivateTable pinmalloc::libpinmalloc{
     .join =
         [](Participant& participant) {
@@ -78,6 +87,7 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     .settings = settings,
     .tally = &process_tally,
     .intercept = intercept,
+    .is_watched = is_watched,
     .listen_for_objects = hooks::listen_for_objects,
     .feed_stacks =
         [] {

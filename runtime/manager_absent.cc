@@ -10,6 +10,8 @@ Standing start() { return {name == "external" ? Role::application : Role::none, 
 
 std::size_t counter(pinmalloc_counter_id /*id*/) { return 0; }
 
+bool holds(Range /*range*/) { return false; }
+
 void note_mark(Range /*range*/, Mark /*mark*/) {}
 
 }  // namespace pinmalloc::memory_manager

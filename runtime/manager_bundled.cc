@@ -50,6 +50,12 @@ std::size_t counter(pinmalloc_counter_id id) {
     }
 }
 
+bool holds(Range range) {
+    while (!range.empty() && (heap::page_map.flags(range.begin) & heap::PageMap::mapped_flag) != 0)
+        range.begin += page_size();
+    return range.empty();
+}
+
 void note_mark(Range range, Mark mark) { heap::process_heap.marks().note(range, mark); }
 
 }  // namespace pinmalloc::memory_manager

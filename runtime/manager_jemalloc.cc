@@ -124,6 +124,8 @@ std::size_t counter(pinmalloc_counter_id id) {
     }
 }
 
+bool holds(Range /*range*/) { return false; }
+
 void note_mark(Range /*range*/, Mark /*mark*/) {}
 
 }  // namespace pinmalloc::memory_manager

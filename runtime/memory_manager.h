@@ -36,6 +36,9 @@ Standing start();
 
 std::size_t counter(pinmalloc_counter_id id);
 
+// Whether it has mapped every page of `range` past the hooks, and reports their release.
+bool holds(Range range);
+
 // Called before any range gets a mark, whether or not a handler is registered. Takes no lock.
 void note_mark(Range range, Mark mark);
 

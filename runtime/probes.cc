@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/readable.h"
 #include "elf/image.h"
 #include "elf/search_order.h"
 #include "hooks/calls/entry.h"
@@ -13,27 +14,15 @@ namespace {
 
 using namespace hooks;
 
-// Most calls skip handle() while nobody watches.
-class Probing : Immovable {
-  public:
-    Probing() { watchers += static_cast<unsigned>(Watcher::each_probe); }
-    ~Probing() { watchers -= static_cast<unsigned>(Watcher::each_probe); }
-
-    bool saw_a_call() const { return calls_handled() != calls_before_; }
-
-  private:
-    unsigned calls_before_ = calls_handled();
-};
-
 // Whether a call of `name` reaches handle(). The arguments are ones that the kernel
 // refuses.
 template <typename... Arguments>
 bool arrives(const char* name, Arguments... arguments) {
     void* const function = elf::first_definition(name);
     if (function == nullptr || function == elf::own_object().definition(name)) return true;
-    const Probing probing;
+    const unsigned before = calls_handled();
     reinterpret_cast<long (*)(Arguments...)>(function)(arguments...);
-    return probing.saw_a_call();
+    return calls_handled() != before;
 }
 
 bool a_checker_serves_malloc() {
@@ -48,7 +37,7 @@ bool a_checker_serves_malloc() {
 
 bool makes_own_system_calls(const elf::Image& image) {
     bool found = false;
-    image.for_each_code_segment([&](Range code) {
+    image.for_each_segment(PF_X, [&](Range code) {
         for (const long number : {SYS_munmap, SYS_madvise, SYS_mremap}) {
             found = found || machine::find_site(code, number).has_value();
         }
@@ -65,18 +54,12 @@ bool large_block_goes_unseen() {
     if (block == nullptr) return false;
     const Address page = align_down(address_of(block) + size / 2, page_size());
     *pointer_to<volatile char>(page) = 1;
-    const Probing probing;
+    const unsigned before = calls_handled();
     deallocate(block);
-    return !probing.saw_a_call() && !is_resident(page);
+    return calls_handled() == before && !holds_data(page);
 }
 
 }  // namespace
-
-bool is_resident(Address page) {
-    // qemu-user answers with a byte for each of its host's pages.
-    std::array<unsigned char, 64_KiB / 4_KiB> states{};
-    return kernel(SYS_mincore, page, 1, states.data()) == 0 && (states[0] & 1) != 0;
-}
 
 Failure probe_mappings() {
     constexpr long odd = 1;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/failure.h"
-#include "base/units.h"
 
 namespace pinmalloc::runtime {
 
@@ -14,7 +13,5 @@ bool probe_files();
 
 // Whether the allocator that serves malloc in our place releases through libc.
 Failure probe_foreign_allocator();
-
-bool is_resident(Address page);
 
 }  // namespace pinmalloc::runtime

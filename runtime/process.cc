@@ -71,6 +71,7 @@ void after_restart();
 [[gnu::constructor(101)]] void start() {
     warn_of_bad_settings();
     elf::keep_loaded(&watchers);  // We may be part of a plug-in, and leave hooks everywhere.
+    elf::find_list_lock();
     watch_forks();
     dmtcp::start(after_restart);
     hooks::withdraw_if_late();
@@ -107,6 +108,8 @@ void after_fork_in_child() {
         hooks::patch_mutex.reset();
         unlock_subscribers_in_child();
     }
+    elf::unlock_list_in_child();
+    hooks::forget_other_threads_stacks();
     free_other_threads_records();
     forget_others_quiesce();
     turns.after_fork_in_child();
@@ -156,6 +159,7 @@ constinit const heap::Host heap::host{
 
 constinit const hooks::Host hooks::host{
     .note_mark = memory_manager::note_mark,
+    .heap_holds = memory_manager::holds,
     .before_deep_binding =
         [] {
             if constexpr (memory_manager::is_bundled) ptmalloc::prepare_deep_binding();

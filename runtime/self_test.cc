@@ -9,8 +9,8 @@
 
 #include <cstdlib>
 
+#include "base/readable.h"
 #include "report/dispatcher.h"
-#include "runtime/probes.h"
 #include "runtime/watching.h"
 
 namespace pinmalloc::runtime {
@@ -45,7 +45,7 @@ struct Witness {
         auto& self = *static_cast<Witness*>(context);
         const Range range = Range::at(address, length);
         if (self.thread == pthread_self()) ++self.reports;
-        if (!range.contains(self.page) || !is_resident(self.page)) return;
+        if (!range.contains(self.page) || !holds_data(self.page)) return;
         self.in_time = true;
         if (auto* act = self.on_report.exchange(nullptr)) self.verdict = act(self, range);
     }
@@ -148,7 +148,7 @@ void free_and_trim(void* block) {
 // Another allocator may well keep the page, and then nothing is owed.
 bool free_is_seen(Witness& witness, void* block) {
     free_and_trim(block);
-    return witness.in_time || is_resident(witness.page);
+    return witness.in_time || holds_data(witness.page);
 }
 
 template <auto act>
@@ -189,7 +189,7 @@ bool deferred_free_waits(Witness& witness, void* block) {
     const unsigned before = witness.reports;
     defer_begin();
     free_and_trim(block);
-    const bool waited = witness.reports == before && is_resident(witness.page);
+    const bool waited = witness.reports == before && holds_data(witness.page);
     defer_end();
     return waited;
 }

@@ -7,6 +7,7 @@
 #include "elf/search_order.h"
 #include "hooks/calls/files.h"
 #include "hooks/interpose/neighbours.h"
+#include "hooks/interpose/unloading.h"
 #include "hooks/patch/patcher.h"
 #include "hooks/relocate/redirect.h"
 #include "report/coverage.h"
@@ -39,6 +40,8 @@ Sight look(Role role) {
     start_patching_for_bypasses();
     const Failure unpatched = own_heap && wrapped ? Failure{} : patch_libc();
     const bool maps_known = start_tracking_files();
+    if (!own_heap && !unpatched) record_break_from_proc();
+    if (!unpatched) start_watching_unloads();
 
     Sight sight;
     if (own_heap) {

@@ -2,10 +2,7 @@
 
 #include <malloc.h>
 
-#include <cerrno>
-#include <csignal>
-
-#include "base/raw_syscall.h"
+#include "base/readable.h"
 #include "compat/ptmalloc/mallopt.h"
 #include "elf/search_order.h"
 #include "malloc/core/foreign.h"
@@ -46,12 +43,6 @@ struct Region {
 constinit Address first_break = 0;
 
 Address current_break() { return static_cast<Address>(raw_syscall(SYS_brk, 0)); }
-
-// The kernel reads the signal set before it finds the request meaningless.
-bool is_readable(const void* word) {
-    const auto set = static_cast<long>(address_of(word));
-    return set != 0 && raw_syscall(SYS_rt_sigprocmask, -1, set, 0, _NSIG / 8) == -EINVAL;
-}
 
 // Where an arena's chunk must lie if it is one. That rules out stacks and static data.
 Range arena_memory_around(const Chunk& chunk) {

@@ -1,12 +1,13 @@
 // libibverbs' own functions, which the shim's hide.
 #pragma once
 
-#include <dlfcn.h>
 #include <infiniband/verbs.h>
 
 #include <atomic>
 
 #include "base/message.h"
+#include "elf/image.h"
+#include "elf/search_order.h"
 
 // The header hides these functions behind macros of the same names.
 #undef ibv_get_device_list
@@ -24,14 +25,17 @@ class Original<Result(Arguments...)> {
   public:
     using Pointer = Result (*)(Arguments...);
 
-    constexpr Original(const char* symbol, const char* version) : name(symbol), version_(version) {}
+    constexpr explicit Original(const char* symbol) : name(symbol) {}
 
     Result operator()(Arguments... arguments) { return find()(arguments...); }
 
     // Not left to a constructor of ours: other libraries' constructors make verbs calls.
     Pointer find() {
         if (const Pointer known = address_) return known;
-        const auto found = reinterpret_cast<Pointer>(dlvsym(RTLD_NEXT, name, version_));
+        // dlsym would wait for any dlclose, whose destructors may be waiting for this thread.
+        Pointer found = nullptr;
+        elf::with_list_locked(
+            [&] { found = reinterpret_cast<Pointer>(elf::next_definition(name)); });
         if (found == nullptr) fatal("no libibverbs with %s is loaded after the shim", name);
         return address_ = found;
     }
@@ -39,14 +43,13 @@ class Original<Result(Arguments...)> {
     const char* const name;
 
   private:
-    const char* version_;
     std::atomic<Pointer> address_{nullptr};
 };
 
 namespace original {
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare.
 #define CALL(name, version, arity, treatment) \
-    inline constinit Original<decltype(::name)> name{#name, "IBVERBS_" #version};
+    inline constinit Original<decltype(::name)> name{#name};
 #include "compat/verbs/calls.def"
 #undef CALL
 // NOLINTEND(bugprone-macro-parentheses)

@@ -70,6 +70,10 @@ constexpr bool is_memory_call(long number) {
            number == SYS_brk || number == sys_sbrk;
 }
 
+constexpr bool changes_mappings(long number) {
+    return (is_memory_call(number) && number != SYS_madvise) || number == SYS_remap_file_pages;
+}
+
 constexpr bool only_marks(long number) {
     return number == SYS_mprotect || number == SYS_pkey_mprotect || number == SYS_mlock ||
            number == SYS_mlock2 || number == SYS_mbind || number == SYS_set_mempolicy;

@@ -1,14 +1,15 @@
 #include "hooks/calls/effects.h"
 
 #include <fcntl.h>
+#include <linux/mempolicy.h>
 #include <sys/auxv.h>
 #include <sys/shm.h>
 #include <sys/uio.h>
 
 #include <span>
 
+#include "base/readable.h"
 #include "hooks/calls/advice.h"
-#include "hooks/calls/files.h"
 #include "hooks/calls/host.h"
 #include "hooks/calls/huge_pages.h"
 
@@ -37,12 +38,7 @@ Range mmap_target(const Call& call) {
     return pages(call.arguments[0], call.arguments[1], page_size_of_hugetlb_flags(flags));
 }
 
-struct Remapping {
-    Range source;  // The part that loses its pages.
-    Range target;
-};
-
-Remapping remapping(const Call& call) {
+Unmapping remapping(const Call& call) {
     const int flags = call.get<int>(3);
     const Bytes page = page_size_of_mapping(call.arguments[0]);
     const Range old = pages(call.arguments[0], call.arguments[1], page);
@@ -52,7 +48,7 @@ Remapping remapping(const Call& call) {
     if (resized.empty() || (must_move && !may_move)) return {};
     if ((flags & MREMAP_FIXED) != 0) {
         const Range target = pages(call.arguments[4], call.arguments[2], page);
-        return target.empty() || target.overlaps(old) ? Remapping{} : Remapping{old, target};
+        return target.empty() || target.overlaps(old) ? Unmapping{} : Unmapping{old, target};
     }
     // Whether a mapping can grow where it lies is not known beforehand.
     if (must_move || (may_move && resized.end > old.end)) return {old, {}};
@@ -118,20 +114,20 @@ void for_each_advised(const Call& call, bool (*matters)(int), Visit visit) {
     }
 }
 
-void report_fallocate(const Call& call, ReportSet& reports) {
+void report_fallocate(const Call& call, Reports& reports) {
     const auto& [file, mode, offset, length, unused, unused_too] = call.arguments;
     if (offset < 0 || length <= 0) return;
     if ((mode & (FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE)) != 0) {
-        report_hole({call.get<int>(0)}, from_offset(offset), reports);
+        reports.add_hole({call.get<int>(0)}, from_offset(offset));
     } else if ((mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE | falloc_write_zeroes)) != 0) {
-        report_hole({call.get<int>(0)}, Extent::at(offset, length), reports);
+        reports.add_hole({call.get<int>(0)}, Extent::at(offset, length));
     }
 }
 
-void report_open(int folder, const char* path, long flags, ReportSet& reports) {
+void report_open(int folder, const char* path, long flags, Reports& reports) {
     const bool must_be_new = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
     if ((flags & (O_TRUNC | O_PATH)) != O_TRUNC || must_be_new || path == nullptr) return;
-    report_truncation({folder, path}, 0, reports);
+    reports.add_truncation({folder, path}, 0);
 }
 
 // The flags lead a structure that the kernel reads before it finds that the path is empty.
@@ -143,13 +139,13 @@ long openat2_flags(const Call& call) {
     return readable ? *call.get<const long*>(2) : 0;
 }
 
-void report_file_releases(const Call& call, ReportSet& reports) {
+void report_file_releases(const Call& call, Reports& reports) {
     const auto& arguments = call.arguments;
     const int descriptor = call.get<int>(0);
     const auto path = [&](std::size_t index) { return call.get<const char*>(index); };
     switch (call.number) {
-        case SYS_ftruncate: return report_truncation({descriptor}, arguments[1], reports);
-        case SYS_truncate: return report_truncation({AT_FDCWD, path(0)}, arguments[1], reports);
+        case SYS_ftruncate: return reports.add_truncation({descriptor}, arguments[1]);
+        case SYS_truncate: return reports.add_truncation({AT_FDCWD, path(0)}, arguments[1]);
         case SYS_fallocate: return report_fallocate(call, reports);
         case sys_creat: return report_open(AT_FDCWD, path(0), O_TRUNC, reports);
         case sys_open: return report_open(AT_FDCWD, path(0), arguments[1], reports);
@@ -159,43 +155,75 @@ void report_file_releases(const Call& call, ReportSet& reports) {
     }
 }
 
+// The pages that a call asks to move to another NUMA node, which a pin forbids.
+Range migrating_pages(const Call& call) {
+    if (call.number == SYS_mbind) {
+        return (call.arguments[5] & (MPOL_MF_MOVE | MPOL_MF_MOVE_ALL)) != 0
+                   ? first_two_arguments(call)
+                   : Range{};
+    }
+    if (call.get<pid_t>(0) != 0 && call.get<pid_t>(0) != kernel(SYS_getpid)) return {};
+    if (call.number == SYS_migrate_pages) return everywhere;
+    Range all;
+    const auto* listed = call.get<const Address*>(2);
+    for (Bytes i = 0; call.arguments[3] != 0 && i < call.get<Bytes>(1); ++i) {
+        if ((i == 0 || address_of(listed + i) % page_size() < sizeof *listed) &&
+            !is_readable(listed + i))
+            break;
+        all = all.hull(Range::at(listed[i], 1).whole_pages());
+    }
+    return all;
+}
+
 void mark(Range range, Mark kind) {
     if (!range.empty() && !AlreadyReported::covers(range)) host.note_mark(range, kind);
 }
 
 }  // namespace
 
-void report_releases(const Call& call, ReportSet& reports) {
+Unmapping unmapping_of(const Call& call) {
     switch (call.number) {
-        case SYS_munmap: return reports.add(first_two_arguments(call));
-        case SYS_mmap: return reports.add(mmap_target(call));
-        case SYS_mremap: {
-            const auto [source, target] = remapping(call);
-            reports.add(source);
-            return reports.add(target);
-        }
+        case SYS_munmap: return {first_two_arguments(call), {}};
+        case SYS_brk: return {brk_loss(call.arguments[0]), {}};
+        case sys_sbrk: return {sbrk_loss(call.arguments[0]), {}};
+        case SYS_mmap: return {{}, mmap_target(call)};
+        case SYS_shmat: return {{}, shmat_target(call)};
+        case SYS_remap_file_pages: return {{}, rearranged_pages(call)};
+        case SYS_mremap: return remapping(call);
+        default: return {};
+    }
+}
+
+void report_releases(const Call& call, Unmapping unmapping, Reports& reports) {
+    switch (call.number) {
         case SYS_madvise:
         case sys_process_madvise:
             return for_each_advised(call, discards, [&](Range range, int advice) {
                 reports.add(range);
-                if (advice == MADV_REMOVE && !range.empty()) report_aliases(range, reports);
+                if (advice == MADV_REMOVE) reports.add_aliases(range);
             });
-        case SYS_remap_file_pages: return reports.add(rearranged_pages(call));
-        case SYS_brk: return reports.add(brk_loss(call.arguments[0]));
-        case sys_sbrk: return reports.add(sbrk_loss(call.arguments[0]));
-        case SYS_shmat: return reports.add(shmat_target(call));
         case SYS_shmdt:
-            if (!pages(call.arguments[0], 1).empty()) report_segment(call.arguments[0], reports);
+            if (!pages(call.arguments[0], 1).empty()) reports.add_segment(call.arguments[0]);
             return;
-        default: return report_file_releases(call, reports);
+        case SYS_mbind:
+        case SYS_move_pages:
+        case SYS_migrate_pages:
+            // LAM's handlers are spared: they would deregister what is in use, and nothing goes
+            // stale.
+            return reports.add(migrating_pages(call), Whom::not_classic);
+        default:
+            reports.add(unmapping.source);
+            reports.add(unmapping.target);
+            return report_file_releases(call, reports);
     }
 }
 
 void note_protection(Address address, Bytes length, int protection) {
+    if (protection != PROT_NONE) record_access(pages(address, length));
     if (protection != (PROT_READ | PROT_WRITE)) mark(Range::at(address, length), Mark::protection);
 }
 
-void note_marks(const Call& call) {
+void note_marks(const Call& call, Unmapping unmapping) {
     switch (call.number) {
         case SYS_mprotect:
             return note_protection(call.arguments[0], call.arguments[1], call.get<int>(2));
@@ -213,12 +241,7 @@ void note_marks(const Call& call) {
             return for_each_advised(call, leaves_mark, [](Range range, int advice) {
                 mark(range, advice == MADV_DONTFORK ? Mark::fork : Mark::advice);
             });
-        case SYS_mmap: return mark(mmap_target(call), Mark::mapping);
-        case SYS_shmat: return mark(shmat_target(call), Mark::mapping);
-        case SYS_mremap:
-            if ((call.get<int>(3) & MREMAP_FIXED) != 0) mark(remapping(call).target, Mark::mapping);
-            return;
-        default: return;
+        default: return mark(unmapping.target, Mark::mapping);
     }
 }
 

@@ -2,15 +2,25 @@
 #pragma once
 
 #include "hooks/calls/call.h"
-#include "report/report_set.h"
+#include "hooks/calls/files.h"
 
 namespace pinmalloc::hooks {
 
+// Newer than some of the headers that we build with.
+inline constexpr int mremap_dontunmap = 4;
+
+// The addresses that a call takes away, and those that it maps something else over.
+struct Unmapping {
+    Range source;
+    Range target;
+};
+Unmapping unmapping_of(const Call& call);
+
 // Reports what the call is about to release; nothing if the kernel will plainly refuse it.
-void report_releases(const Call& call, ReportSet& reports);
+void report_releases(const Call& call, Unmapping unmapping, Reports& reports);
 
 // Tells the heap of the marks that the call is about to leave.
-void note_marks(const Call& call);
+void note_marks(const Call& call, Unmapping unmapping = {});
 void note_protection(Address address, Bytes length, int protection);
 
 }  // namespace pinmalloc::hooks

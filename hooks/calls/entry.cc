@@ -1,11 +1,9 @@
 #include "hooks/calls/entry.h"
 
-#include <utility>
-
 #include "base/attributes.h"
 #include "hooks/calls/effects.h"
-#include "hooks/calls/files.h"
 #include "hooks/calls/functions.h"
+#include "hooks/calls/map_change.h"
 
 namespace pinmalloc::hooks {
 namespace {
@@ -54,16 +52,36 @@ bool is_being_forwarded(const Call& call, Forward* forward) {
                       same);
 }
 
-long perform(const Call& call, Forward* forward) {
-    note_marks(call);
-    ReportSet reports;
-    if (anyone_watches()) report_releases(call, reports);
-    if (reports.empty() && !is_memory_call(call.number)) return forward(call);
-
-    const Forwarded outer = std::exchange(being_forwarded, {call, forward, address_of(&reports)});
+long forward_once(const Call& call, Forward* forward) {
+    const Forwarded outer = being_forwarded;
+    being_forwarded = {call, forward, address_of(__builtin_frame_address(0))};
     const long result = forward(call);
     being_forwarded = outer;
-    note_mapping(call, result);
+    return result;
+}
+
+// Pages that are discarded stay mapped, so whoever subscribes during the call may pin them.
+long perform_in_place(const Call& call, Forward* forward) {
+    note_marks(call);
+    Reports reports;
+    const bool advises = call.number == SYS_madvise || call.number == sys_process_madvise;
+    const bool puts_off = advises && !anyone_watches();
+    if (!puts_off) report_releases(call, {}, reports);
+    const long result = forward_once(call, forward);
+    if (puts_off && anyone_watches()) report_releases(call, {}, reports);
+    return result;
+}
+
+long perform(const Call& call, Forward* forward) {
+    if (!changes_mappings(call.number)) return perform_in_place(call, forward);
+    const Unmapping unmapping = unmapping_of(call);
+    note_marks(call, unmapping);
+    // First, so that a cache which is made from here on finds the pages unwatched.
+    MapChange change(call, unmapping);
+    Reports reports;
+    if (anyone_watches() || call.number == SYS_shmdt) report_releases(call, unmapping, reports);
+    const long result = forward_once(call, forward);
+    change.finish(result);
     return result;
 }
 
@@ -74,7 +92,12 @@ long perform(const Call& call, Forward* forward) {
     for (const Function& function : functions) {
         if (function.number >= 0) table[function.number] = true;
     }
-    if (sys_open >= 0) table[sys_open] = true;  // No function of libc makes it.
+    // Only syscall() makes these, as libnuma does.
+    for (const long number :
+         std::to_array<long>({sys_open, SYS_mbind, SYS_set_mempolicy, SYS_move_pages,
+                              SYS_migrate_pages, SYS_userfaultfd})) {
+        if (number >= 0) table[number] = true;
+    }
     return table;
 }();
 

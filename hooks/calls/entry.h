@@ -37,23 +37,10 @@ inline constinit std::atomic<Interceptor*> interceptor{nullptr};
         return false;
     }
     switch (call.number) {
-        case SYS_mmap: return (call.get<int>(3) & (MAP_ANONYMOUS | MAP_FIXED)) == MAP_ANONYMOUS;
-        case SYS_madvise:
-            if (call.get<int>(2) == MADV_DONTNEED) [[likely]]
-                return !anyone_watches();
-            return !leaves_mark(call.get<int>(2)) &&
-                   !(discards(call.get<int>(2)) && anyone_watches());
-        case SYS_mprotect: return call.get<int>(2) == (PROT_READ | PROT_WRITE);
-        case SYS_openat: return (call.get<int>(2) & O_TRUNC) == 0 || !anyone_watches();
-        case SYS_mremap:
-        case SYS_shmat:
-        case sys_process_madvise:
-        case SYS_pkey_mprotect:
-        case SYS_mbind:
-        case SYS_set_mempolicy:
-        case SYS_mlock:
-        case SYS_mlock2: return false;
-        default: return !anyone_watches();
+        case SYS_madvise: return !leaves_mark(call.get<int>(2)) && !discards(call.get<int>(2));
+        case SYS_openat: return (call.get<int>(2) & O_TRUNC) == 0;
+        case sys_sbrk: return call.arguments[0] == 0;
+        default: return false;
     }
 }
 

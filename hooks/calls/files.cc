@@ -13,55 +13,6 @@
 namespace pinmalloc::hooks {
 namespace {
 
-// One generation for each hash of an inode number: 0 if no such file was ever mapped, and a new odd
-// value after each mapping. A search that finds nothing clears it, unless a mapping came in the
-// meantime.
-using Generation = std::atomic<std::uint32_t>;
-constinit std::array<Generation, 65536> generations{};
-constinit Generation next_generation{1};
-
-// A search can overlook a mapping that moves. So it clears a generation to this even value, which
-// holds only until the next move.
-constinit Generation cleared{2};
-
-bool may_be_mapped(std::uint32_t generation) { return generation != 0 && generation != cleared; }
-
-constinit std::atomic<bool> tracking{false};
-constinit std::atomic<bool> filter_is_complete{false};
-constinit std::atomic<bool> some_file_has_aliases{false};
-
-// The hull of all mappings of files and segments: the answer when /proc gives none.
-constinit std::atomic<Address> lowest{UINTPTR_MAX};
-constinit std::atomic<Address> highest{0};
-
-Range hull() { return {lowest, highest}; }
-
-void widen_hull(Range range) {
-    for (Address old = lowest;
-         range.begin < old && !lowest.compare_exchange_weak(old, range.begin);) {
-    }
-    for (Address old = highest;
-         range.end > old && !highest.compare_exchange_weak(old, range.end);) {
-    }
-}
-
-// Neighbouring inodes share a page of the filter, so little of it is ever touched.
-Generation& generation_of(std::uint64_t inode) { return generations[inode % generations.size()]; }
-
-void note_file(std::uint64_t inode, bool shared) {
-    const std::uint32_t old = generation_of(inode).exchange(next_generation.fetch_add(2));
-    if (may_be_mapped(old) && shared && !some_file_has_aliases) some_file_has_aliases = true;
-}
-
-void note_remapping(const Call& call, Address now_at) {
-    if (hull().contains(call.get<Address>(0))) widen_hull(Range::at(now_at, call.get<Bytes>(2)));
-    if (!tracking) return;
-    if (now_at != call.get<Address>(0)) cleared += 2;
-    // What it gains or leaves behind may be mapped elsewhere too.
-    const bool gains = call.get<Bytes>(2) > call.get<Bytes>(1);
-    if (gains || (call.get<int>(3) & mremap_dontunmap) != 0) some_file_has_aliases = true;
-}
-
 bool find_regular_file(FileName file, struct stat& status) {
     const long result = file.path != nullptr
                             ? kernel(SYS_newfstatat, file.descriptor, file.path, &status, 0)
@@ -69,44 +20,37 @@ bool find_regular_file(FileName file, struct stat& status) {
     return result == 0 && S_ISREG(status.st_mode);
 }
 
-// On these, stat and /proc give one file two different devices.
-bool has_unreliable_device(FileName file) {
+// 0 if it is not known.
+long file_system_of(FileName file) {
     struct statfs status {};
     const long opened = file.path != nullptr
                             ? kernel(SYS_openat, file.descriptor, file.path, O_PATH | O_CLOEXEC)
                             : file.descriptor;
-    const bool known = kernel(SYS_fstatfs, opened, &status) == 0;
+    kernel(SYS_fstatfs, opened, &status);
     if (file.path != nullptr && opened >= 0) kernel(SYS_close, opened);
-    return !known || status.f_type == BTRFS_SUPER_MAGIC || status.f_type == OVERLAYFS_SUPER_MAGIC;
+    return status.f_type;
 }
 
-Extent extent_of(const Mapping& mapping, Range part) {
-    return Extent::at(mapping.offset + (part.begin - mapping.range.begin), part.size());
+// On these, one file goes by two devices.
+bool has_unreliable_device(FileName file) {
+    const long type = file_system_of(file);
+    return type == 0 || type == BTRFS_SUPER_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
 }
 
-Range addresses_of(const Mapping& mapping, Extent extent) {
-    const Extent common = extent.intersection(extent_of(mapping, mapping.range));
-    return Range::at(mapping.range.begin + (common.begin - mapping.offset), common.size());
+// The page cache holds a file in folios of up to a huge page. One that a cut only touches cannot be
+// split while it is pinned, and then goes whole.
+Bytes largest_folio(FileName file, const struct stat& status) {
+    const Bytes huge_page = page_size() * (page_size() / sizeof(Address));
+    const bool small =
+        static_cast<Bytes>(status.st_blksize) <= page_size() && file_system_of(file) == TMPFS_MAGIC;
+    return small ? page_size() : huge_page;
 }
 
-// `extent` is whole pages. A private mapping loses its pages just as a shared one does.
-void report_extent(FileName file, const struct stat& status, Extent extent, ReportSet& reports) {
-    Generation& generation = generation_of(status.st_ino);
-    std::uint32_t seen = generation;
-    if (extent.empty() || (!may_be_mapped(seen) && filter_is_complete)) return;
-    const std::uint32_t if_none_is_found = cleared;
-
-    reports.forbid_cancellation();
-    bool slot_is_needed = false;
-    const bool read = for_each_mapping([&](const Mapping& mapping) {
-        if (!mapping.of_file() || &generation_of(mapping.inode) != &generation) return;
-        slot_is_needed = true;
-        if (mapping.inode != status.st_ino) return;
-        if (mapping.device != status.st_dev && !has_unreliable_device(file)) return;
-        reports.add(addresses_of(mapping, extent));
-    });
-    if (!read) reports.add(hull());
-    if (read && !slot_is_needed) generation.compare_exchange_strong(seen, if_none_is_found);
+bool is_mapped(std::uint64_t inode) {
+    bool found = false;
+    for_each_mapping_of(inode, from_offset(0), 0,
+                        [&](const FileMapping& /*mapping*/) { found = true; });
+    return found;
 }
 
 Bytes largest_segment() {
@@ -123,73 +67,98 @@ Bytes largest_segment() {
 }  // namespace
 
 bool start_tracking_files() {
-    if (filter_is_complete) return true;
-    tracking = true;
-    const bool read = for_each_mapping([](const Mapping& mapping) {
-        if (mapping.inode == 0 && !mapping.system_v) return;
-        widen_hull(mapping.range);
-        note_file(mapping.inode, mapping.shared);
-    });
-    if (read) filter_is_complete = true;
-    return read;
+    static constinit std::atomic<bool> done{false};
+    if (!done && record_files_from_proc(everywhere)) done = true;
+    return done;
 }
 
-void note_mapping(const Call& call, long result) {
-    if (is_error(result)) return;
-    if (call.number == SYS_mmap && (call.get<int>(3) & MAP_ANONYMOUS) == 0) {
-        widen_hull(Range::at(result, call.get<Bytes>(1)));
-        struct stat status;
-        if (tracking && find_regular_file({call.get<int>(4)}, status)) {
-            note_file(status.st_ino, (call.get<int>(3) & MAP_SHARED) != 0);
-        }
-    } else if (call.number == SYS_mremap) {
-        note_remapping(call, result);
-    } else if (call.number == SYS_remap_file_pages) {
-        some_file_has_aliases = true;
-    } else if (call.number == SYS_shmat && tracking) {
-        note_file(call.get<int>(0), true);
+void Reports::add_truncation(FileName file, std::uint64_t length) {
+    add_cut(file, from_offset(length), true);
+}
+
+void Reports::add_hole(FileName file, Extent extent) { add_cut(file, extent, false); }
+
+// A private mapping loses its pages just as a shared one does.
+void Reports::add_cut(FileName file, Extent extent, bool truncates) {
+    if (!anyone_watches()) {
+        cut_ = {file, 0, 0, extent, 0};
+        return;
     }
-}
-
-void report_truncation(FileName file, std::uint64_t length, ReportSet& reports) {
-    struct stat status;
-    if (!find_regular_file(file, status) || length >= static_cast<Bytes>(status.st_size)) return;
-    const Extent lost{align_up(length, page_size()), align_up(status.st_size, page_size())};
-    report_extent(file, status, lost, reports);
-}
-
-// Some file systems drop the pages that a hole only touches, too.
-void report_hole(FileName file, Extent extent, ReportSet& reports) {
     struct stat status;
     if (!find_regular_file(file, status)) return;
-    const Extent lost = extent.intersection({0, static_cast<Bytes>(status.st_size)});
-    report_extent(file, status, lost.whole_pages(), reports);
+    extent = extent.intersection({0, static_cast<Bytes>(status.st_size)});
+    if (extent.empty()) return;
+    const std::uint64_t generation = generation_of(status.st_ino);
+    cut_ = {file, status.st_dev, status.st_ino, extent, 0};
+    if (is_mapped(status.st_ino)) {
+        const Bytes folio = largest_folio(file, status);
+        // The small page in which a file comes to end stays. Around a hole, some file systems drop
+        // it.
+        const bool spares_first = truncates && folio == page_size();
+        cut_->extent = {(spares_first ? align_up : align_down)(extent.begin, folio),
+                        align_up(extent.end, folio)};
+        report_cut();
+    }
+    cut_->generation = generation;
 }
 
-void report_aliases(Range range, ReportSet& reports) {
-    if (filter_is_complete && !some_file_has_aliases) return;
-    bool read = true;
-    const auto report_others = [&](const Mapping& source) {
-        if (!source.shared || !source.range.overlaps(range)) return;
-        const Extent hole = extent_of(source, source.range.intersection(range));
-        read &= for_each_mapping([&](const Mapping& other) {
-            if (other.inode != source.inode || other.device != source.device) return;
-            const Range lost = addresses_of(other, hole);
-            if (!range.contains(lost)) reports.add(lost);
+void Reports::report_cut() {
+    for_each_mapping_of(
+        cut_->inode, cut_->extent, cut_->generation, [&](const FileMapping& mapping) {
+            if (mapping.is(FileMapping::segment)) return;
+            if (mapping.device != cut_->device && !has_unreliable_device(cut_->file)) return;
+            forbid_cancellation();
+            add(mapping.range);
         });
-    };
-    if (!for_each_mapping(report_others) || !read) reports.add(hull());
+}
+
+void Reports::report_latecomers() {
+    const bool identified = cut_->inode != 0;
+    if (!anyone_watches() || (identified && generation_of(cut_->inode) == cut_->generation)) return;
+    struct stat status;
+    if (!find_regular_file(cut_->file, status)) return;
+    const Bytes folio = largest_folio(cut_->file, status);
+    const Extent extent{align_down(cut_->extent.begin, folio),
+                        align_up(std::min<Bytes>(cut_->extent.end, INT64_MAX), folio)};
+    cut_ = {cut_->file, status.st_dev, status.st_ino, extent, cut_->generation};
+    report_cut();
+}
+
+void Reports::add_aliases(Range range) {
+    for_each_recorded(range, [&](Range run, Kind /*kind*/, const FileMapping& source) {
+        if (!source.is(FileMapping::shared)) return;
+        for_each_mapping_of(source.inode, source.extent_of(run), 0, [&](const FileMapping& other) {
+            if (other.same_file(source) && !range.contains(other.range)) add(other.range);
+        });
+    });
 }
 
 // The kernel detaches each piece of the segment that still lies where it was attached.
-void report_segment(Address attached_at, ReportSet& reports) {
+void Reports::add_segment(Address attached_at) {
     std::optional<std::uint64_t> identifier;
+    const auto detach = [&](Range piece) {
+        record(piece, Kind::unknown);
+        add(piece);
+    };
+    const auto is_piece = [&](const FileMapping& each) {
+        return each.is(FileMapping::segment) && each.origin == attached_at;
+    };
+    for_each_recorded(Range::at(attached_at, page_size()),
+                      [&](Range, Kind, const FileMapping& first) {
+                          if (is_piece(first)) identifier = first.inode;
+                      });
+    if (identifier) {
+        return for_each_mapping_of(*identifier, from_offset(0), 0, [&](const FileMapping& each) {
+            if (is_piece(each)) detach(each.range);
+        });
+    }
+    // It was attached past the hooks, or has lost its first page.
     const bool read = for_each_mapping([&](const Mapping& mapping) {
         if (!mapping.system_v || mapping.range.begin - mapping.offset != attached_at) return;
         if (!identifier) identifier = mapping.inode;
-        if (identifier == mapping.inode) reports.add(mapping.range);
+        if (identifier == mapping.inode) detach(mapping.range);
     });
-    if (!read) reports.add(Range::at(attached_at, largest_segment()));
+    if (!read) add(Range::at(attached_at, largest_segment()));
 }
 
 Bytes segment_size(int identifier) {

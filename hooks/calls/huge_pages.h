@@ -9,7 +9,7 @@
 
 #include <cerrno>
 
-#include "hooks/calls/call.h"
+#include "hooks/calls/files.h"
 
 namespace pinmalloc::hooks {
 
@@ -22,7 +22,8 @@ inline Bytes page_size_of_file(int file) {
     return huge ? status.f_bsize : page_size();
 }
 
-// An mremap that changes nothing is refused only inside a huge page.
+// An mremap that changes nothing is refused only inside a huge page. Kernels before 5.16 refuse
+// none, but neither do they move a hugetlb mapping or round its length.
 inline Bytes page_size_of_mapping(Address address) {
     const Bytes small = page_size();
     Bytes size = small;
@@ -33,24 +34,27 @@ inline Bytes page_size_of_mapping(Address address) {
     return size;
 }
 
+// Unmaps a mapping that was made only to ask this: munmap refuses to split a huge page.
+inline Bytes page_size_of_trial(Address trial, Bytes length) {
+    Bytes size = page_size();
+    while (kernel(SYS_munmap, trial, size) == -EINVAL && size < 16_GiB) size *= 2;
+    if (length > size) kernel(SYS_munmap, trial + size, align_up(length, size) - size);
+    return size;
+}
+
 // The default size is chosen at boot, so a trial mapping has to tell.
 inline Bytes page_size_of_hugetlb_flags(int flags) {
     const unsigned size_bits = flags & static_cast<unsigned>(MAP_HUGE_MASK) << MAP_HUGE_SHIFT;
     const unsigned unreserved = MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_NORESERVE;
     const long trial = kernel(SYS_mmap, 0, 1, PROT_NONE, unreserved | size_bits, -1, 0);
-    if (is_error(trial)) return page_size();
-    const Bytes size = page_size_of_mapping(trial);
-    kernel(SYS_munmap, trial, size);
-    return size;
+    return is_error(trial) ? page_size() : page_size_of_trial(trial, 1);
 }
 
 // Only a mapping of the segment tells.
 inline Bytes page_size_of_segment(int identifier) {
-    const long attached = kernel(SYS_shmat, identifier, 0, SHM_RDONLY);
-    if (is_error(attached)) return page_size();
-    const Bytes size = page_size_of_mapping(attached);
-    kernel(SYS_shmdt, attached);
-    return size;
+    const Bytes length = segment_size(identifier);
+    const long trial = length != 0 ? kernel(SYS_shmat, identifier, 0, SHM_RDONLY) : -EINVAL;
+    return is_error(trial) ? page_size() : page_size_of_trial(trial, length);
 }
 
 }  // namespace pinmalloc::hooks

@@ -23,7 +23,7 @@ Address relay_for(const void* caller) {
     std::optional<elf::Image> image = elf::image_at(caller);
     elf::for_each_image([&](const elf::Image& each) { image = image.value_or(each); });
     Address relay = 0;
-    image->for_each_code_segment([&](Range code) {
+    image->for_each_segment(PF_X, [&](Range code) {
         if (relay == 0) relay = machine::find_relay(code);
     });
     return relay;
@@ -76,7 +76,7 @@ void* loader_hook(const char* name) {
 
 [[gnu::used]] void* machine::pinmalloc_route_dlopen(const char* /*file*/, int flags,
                                                     const void* caller) {
-    note_permanent_objects();
+    start_watching_unloads();
     if ((flags & RTLD_DEEPBIND) != 0 && elf::interposes("dlopen")) {
         // For its constructors alone: rebinding sees to its other calls.
         note_bypass(0);
@@ -95,8 +95,11 @@ void* loader_hook(const char* name) {
     if (handle == RTLD_DEFAULT || function == nullptr || !elf::interposes(name))
         return elf::next<"dlsym">();
     const std::optional<elf::Object> asker = object_at(caller);
-    // An interposer asks for what it forwards to, and its callers pass us on their way.
-    if (handle == RTLD_NEXT && asker && asker->defines(name)) return elf::next<"dlsym">();
+    // An interposer asks for what it forwards to. If that is not ours, its own calls pass us by.
+    if (handle == RTLD_NEXT && asker && asker->defines(name)) {
+        if (function->sees != 0 && !elf::comes_before_us(*asker)) note_bypass(function->sees);
+        return elf::next<"dlsym">();
+    }
     const bool neighbour = handle == RTLD_NEXT && asker && is_neighbour(*asker);
     if (!neighbour && function->sees == 0) return elf::next<"dlsym">();
     if (relay_for(caller) == 0) {

@@ -8,7 +8,6 @@
 
 #include "elf/next.h"
 #include "hooks/calls/effects.h"
-#include "hooks/calls/files.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::hooks;
@@ -19,15 +18,15 @@ namespace {
 template <typename Function, typename... Arguments>
 [[gnu::noinline]] auto report_and_open(int folder, const char* path, int flags, Function* function,
                                        Arguments... arguments) {
-    ReportSet reports;
-    report_releases(Call::of(SYS_openat, folder, path, flags), reports);
+    Reports reports;
+    report_releases(Call::of(SYS_openat, folder, path, flags), {}, reports);
     return function(arguments...);
 }
 
 template <elf::Name name, typename Function, typename... Arguments>
 auto open_with(int folder, const char* path, int flags, Arguments... arguments) {
     Function* const function = elf::next<name, Function>();
-    if ((flags & O_TRUNC) == 0 || !anyone_watches()) [[likely]]
+    if ((flags & O_TRUNC) == 0) [[likely]]
         return function(arguments...);
     return report_and_open(folder, path, flags, function, arguments...);
 }
@@ -46,10 +45,10 @@ int flags_of(const char* mode) {
 
 template <elf::Name name>
 FILE* reopen(const char* path, const char* mode, FILE* stream) {
-    ReportSet reports;
-    if (anyone_watches() && flags_of(mode) == (O_TRUNC | O_CREAT)) {
-        report_truncation(path != nullptr ? FileName{AT_FDCWD, path} : FileName{fileno(stream)}, 0,
-                          reports);
+    Reports reports;
+    if (flags_of(mode) == (O_TRUNC | O_CREAT)) {
+        reports.add_truncation(
+            path != nullptr ? FileName{AT_FDCWD, path} : FileName{fileno(stream)}, 0);
     }
     return elf::next<name, FILE*(const char*, const char*, FILE*)>()(path, mode, stream);
 }
@@ -88,9 +87,9 @@ FREOPEN(freopen) FREOPEN(freopen64)
 
 // Only libc knows whether this is the semaphore's last user.
 PINMALLOC_WRAPPER int pinmalloc_wrap_sem_close(sem_t* semaphore) {
-    ReportSet reports;
+    Reports reports;
     if (anyone_watches() && semaphore != SEM_FAILED) {
-        report_releases(Call::of(SYS_munmap, semaphore, sizeof *semaphore), reports);
+        reports.add(Range::at(semaphore, sizeof *semaphore).whole_pages());
     }
     return elf::next<"sem_close", int(sem_t*)>()(semaphore);
 }

@@ -12,10 +12,13 @@
 #include <csignal>
 #include <cstdlib>
 #include <new>
+#include <utility>
 
 #include "elf/next.h"
 #include "hooks/calls/call.h"
+#include "hooks/calls/mappings.h"
 #include "hooks/patch/patcher.h"
+#include "report/coverage.h"
 #include "report/dispatcher.h"
 
 using namespace pinmalloc;
@@ -27,6 +30,19 @@ constinit pthread_once_t key_once = PTHREAD_ONCE_INIT;
 constinit pthread_key_t key = 0;
 constinit std::atomic<bool> has_key{false};
 PINMALLOC_THREAD_LOCAL bool stack_is_settled = false;
+PINMALLOC_THREAD_LOCAL Range recorded_stack;
+
+// libc fills in the stack before it allocates, so the answer may be good even after ENOMEM.
+Range ask_for_own_stack() {
+    pthread_attr_t attributes{};
+    void* bottom = nullptr;
+    size_t size = 0;
+    const bool complete = pthread_getattr_np(pthread_self(), &attributes) == 0;
+    pthread_attr_getstack(&attributes, &bottom, &size);
+    if (complete) pthread_attr_destroy(&attributes);
+    const Range stack = Range::at(bottom, size);
+    return stack.contains(address_of(__builtin_frame_address(0))) || complete ? stack : Range{};
+}
 
 // The key's value counts the rounds of destructors. Waiting lets others finish with the stack, and
 // leaves one round to clean up after the handlers.
@@ -36,13 +52,12 @@ void on_thread_exit(void* value) {
         pthread_setspecific(key, pointer_to(round + 1));
         return;
     }
-    pthread_attr_t attributes;
-    if (!anyone_watches() || pthread_getattr_np(pthread_self(), &attributes) != 0) return;
-    void* stack = nullptr;
-    size_t size = 0;
-    pthread_attr_getstack(&attributes, &stack, &size);
-    pthread_attr_destroy(&attributes);
-    const Report report(Range::at(stack, size));
+    const Range recorded = std::exchange(recorded_stack, {});
+    record(recorded, Kind::unknown);
+    if (!anyone_watches()) return;
+    const Range stack = recorded.empty() ? ask_for_own_stack() : recorded;
+    if (stack.empty()) return drop_coverage(PINMALLOC_SEES_LIBC);
+    const Report report(stack);
 }
 
 bool make_key() {
@@ -90,6 +105,8 @@ Result start(void* context) {
     auto* const routine = reinterpret_cast<Result (*)(void*)>(launch->routine);
     void* const argument = launch->argument;
     if (launch->libc_owns_stack) watch_own_stack();
+    // Asking allocates, which most threads of most programs can be spared.
+    if (anyone_subscribed()) record_own_stack();
     stack_is_settled = true;
     launch->give_back();
     return routine(argument);
@@ -99,7 +116,10 @@ Result start(void* context) {
 template <typename Result, typename Create>
 int create_watched(Result (*routine)(void*), void* argument, bool libc_owns_stack,
                    int out_of_memory, Create create) {
-    if (!make_key()) return create(routine, argument);
+    if (!make_key()) {
+        note_bypass(PINMALLOC_SEES_LIBC);
+        return create(routine, argument);
+    }
     Launch* launch = Launch::make(reinterpret_cast<void*>(routine), argument, libc_owns_stack);
     if (launch == nullptr) return out_of_memory;
     const int status = create(start<Result>, launch);
@@ -125,7 +145,20 @@ void hooks::start_watching_threads() {
 void hooks::watch_own_stack() {
     if (std::exchange(stack_is_settled, true) || !has_key) return;
     const KeepErrno keep_errno;
-    pthread_setspecific(key, pointer_to(1));
+    if (pthread_setspecific(key, pointer_to(1)) != 0) drop_coverage(PINMALLOC_SEES_LIBC);
+}
+
+void hooks::record_own_stack() {
+    if (!recorded_stack.empty() || !has_key || address_of(pthread_getspecific(key)) != 1) return;
+    const KeepErrno keep_errno;
+    // One that the program supplied need not be whole pages.
+    const Range stack = ask_for_own_stack();
+    if (stack == stack.whole_pages()) record(recorded_stack = stack, Kind::stack);
+}
+
+void hooks::forget_other_threads_stacks() {
+    forget_stacks();
+    record(recorded_stack, Kind::stack);
 }
 
 PINMALLOC_WRAPPER int pinmalloc_wrap_pthread_create(pthread_t* thread,

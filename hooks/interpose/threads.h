@@ -10,4 +10,10 @@ void start_watching_threads();
 // timer_create instead would unversion it, and a library that is loaded late would get its old ABI.
 void watch_own_stack();
 
+// Has this thread's stack count as watched, if its end will be reported. The first call allocates.
+void record_own_stack();
+
+// In a forked child.
+void forget_other_threads_stacks();
+
 }  // namespace pinmalloc::hooks

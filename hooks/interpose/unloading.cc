@@ -2,52 +2,67 @@
 // as the last of its destructors, so that is where it is reported.
 #include "hooks/interpose/unloading.h"
 
+#include <cxxabi.h>
+
 #include "elf/new_objects.h"
 #include "elf/next.h"
+#include "hooks/calls/mappings.h"
 #include "hooks/patch/patcher.h"
 #include "report/report_set.h"
 
 namespace pinmalloc::hooks {
 namespace {
 
+// How many the program started with. They lead the loader's list, and are never unloaded.
 constinit std::atomic<std::size_t> permanent_objects{0};
+// One that was linked without the C start files goes without calling __cxa_finalize.
+constinit std::atomic<bool> some_object_goes_silently{false};
+constinit std::atomic<bool> some_object_was_closed{false};
+constinit std::atomic<bool> exiting{false};
 
 // Those of this thread's outermost dlclose, which also unmaps what a nested one has closed.
 PINMALLOC_THREAD_LOCAL ReportSet* closing = nullptr;
 
-// The rare objects that were linked without the C start files might go with any dlclose. They are
-// found one at a time, so that no handler runs under the loader's lock.
-void report_silent_objects(ReportSet& reports) {
-    for (Range last;;) {
-        Range found{UINTPTR_MAX, UINTPTR_MAX};
-        std::size_t index = 0;
-        elf::for_each_image([&](const elf::Image& image) {
-            if (index++ < permanent_objects || image.object().reference_to("__cxa_finalize"))
-                return;
-            const Range range = image.range();
-            if (range.begin >= last.end && range.begin < found.begin) found = range;
-        });
-        if (found.empty()) return;
-        reports.add(last = found);
+bool is_permanent(const elf::Image& image) {
+    bool found = false;
+    std::size_t index = 0;
+    elf::for_each_image([&](const elf::Image& each) {
+        found |= index++ < permanent_objects && each.range() == image.range();
+    });
+    return found;
+}
+
+void record_object(const elf::Image& image) {
+    if (!libc_is_patched() && !is_permanent(image) &&
+        !image.object().reference_to("__cxa_finalize")) {
+        some_object_goes_silently = true;
+    } else if (closing == nullptr) {  // Otherwise it may have had its __cxa_finalize already.
+        image.for_each_segment(PF_W, [](Range data) { record(data.whole_pages(), Kind::object); });
     }
 }
 
 }  // namespace
 
 void start_watching_unloads() {
-    if (elf::interposes("dlclose")) note_permanent_objects();
-}
-
-void note_permanent_objects() {
-    if (permanent_objects == 0) permanent_objects = elf::count_objects();
+    static constinit elf::ObjectListener listener{record_object};
+    if (permanent_objects != 0) return;
+    if (!elf::fully_static() && !elf::interposes("dlclose") && !libc_is_patched()) return;
+    elf::with_list_locked([] {
+        if (permanent_objects != 0) return;
+        elf::for_each_image([](const elf::Image& /*image*/) { ++permanent_objects; });
+        elf::listen(listener);
+    });
 }
 
 PINMALLOC_WRAPPER int pinmalloc_wrap_dlclose(void* handle) {
     auto* const close = elf::next<"dlclose", int(void*)>();
-    if (!anyone_watches() || closing != nullptr || libc_is_patched()) return close(handle);
+    if (closing != nullptr) return close(handle);
+    // It runs before the loader's own handler, which calls the destructors of all objects.
+    if (!some_object_was_closed.exchange(true))
+        abi::__cxa_atexit([](void* /*unused*/) { exiting = true; }, nullptr, nullptr);
     elf::announce_new_objects();
+    if (some_object_goes_silently) note_bypass(PINMALLOC_SEES_LIBC);
     ReportSet reports;
-    report_silent_objects(reports);
     closing = &reports;
     const int status = close(handle);
     closing = nullptr;
@@ -56,8 +71,14 @@ PINMALLOC_WRAPPER int pinmalloc_wrap_dlclose(void* handle) {
 
 PINMALLOC_WRAPPER void pinmalloc_wrap___cxa_finalize(void* object) {
     elf::next<"__cxa_finalize", void(void*)>()(object);
-    if (closing == nullptr) return;
-    if (const std::optional<elf::Image> image = elf::image_at(object)) closing->add(image->range());
+    const std::optional<elf::Image> image =
+        closing != nullptr || !exiting ? elf::image_at(object) : std::nullopt;
+    if (!image || libc_is_patched()) return;
+    record(image->range(), Kind::unknown);
+    if (closing != nullptr) return closing->add(image->range());
+    // It has outlived its dlclose, and goes in a later clean-up of the loader's, such as that of a
+    // failed dlopen. Only a patch of the loader sees where that ends.
+    if (some_object_was_closed && anyone_watches()) note_bypass(PINMALLOC_SEES_LIBC);
 }
 
 }  // namespace pinmalloc::hooks

@@ -2,11 +2,9 @@
 
 namespace pinmalloc::hooks {
 
-// At start-up.
+// At start-up, before any dlopen, and once libc is patched. The first call that can see unloads
+// counts.
 void start_watching_unloads();
-
-// Called before any dlopen: the objects that are loaded at the first call are never unloaded.
-void note_permanent_objects();
 
 // See Host.
 void* loader_hook(const char* name);

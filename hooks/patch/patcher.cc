@@ -42,7 +42,7 @@ class Targets {
             if (image.range().contains(address_of(&patched))) own_image = image.range();
             // The loader has its own copy of munmap, under no name.
             if (image.object().defines("_rtld_global")) {
-                image.for_each_code_segment([&](Range code) {
+                image.for_each_segment(PF_X, [&](Range code) {
                     add({"the loader's munmap", 0, SYS_munmap, Function::required}, code);
                 });
             }

@@ -165,8 +165,7 @@ Failure redirect(const char* symbol, void* replacement, void** original,
 bool is_redirected(const char* symbol) {
     if (!listening) return false;
     bool found = false;
-    // For its lock alone.
-    elf::for_each_image([&](const elf::Image& /*image*/) {
+    elf::with_list_locked([&] {
         for (const Redirection* each = oldest; each != nullptr; each = each->next) {
             found = found || elf::same_name(each->symbol(), symbol);
         }

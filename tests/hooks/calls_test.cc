@@ -82,7 +82,6 @@ TEST(every_mapping_of_a_file_is_reported_within_one_bracket) {
     REQUIRE(most_open_brackets == 100 && open_brackets == 0);
 }
 
-// The list in /proc is read piece by piece, so a mapping that moves can slip through.
 TEST(a_file_is_not_forgotten_because_its_mapping_moves_during_a_search) {
     const int file = file_of(2 * one_page);
     constexpr Bytes count = 200;

@@ -23,6 +23,14 @@ tests_hooks_calls_test_LDFLAGS = $(TEST_LINK_FLAGS)
 tests_hooks_calls_test_LDADD = libpinmalloc.la $(TEST_LIBS)
 EXTRA_tests_hooks_calls_test_DEPENDENCIES = $(hook_fixtures)
 
+check_PROGRAMS += tests/hooks/watched_test
+TESTS += tests/hooks/watched_test
+tests_hooks_watched_test_SOURCES = tests/hooks/watched_test.cc
+tests_hooks_watched_test_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_hooks_watched_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_hooks_watched_test_LDADD = base/libbase.la libpinmalloc.la $(TEST_LIBS)
+EXTRA_tests_hooks_watched_test_DEPENDENCIES = $(hook_fixtures)
+
 check_PROGRAMS += tests/hooks/redirect_test
 TESTS += tests/hooks/redirect_test
 tests_hooks_redirect_test_SOURCES = tests/hooks/redirect_test.cc

@@ -38,7 +38,7 @@ lacks "from the heap" malloc/pages/release.cc \
 for call in munmap mmap shmdt ftruncate fallocate; do
     lacks "of $call" hooks/calls/effects.cc "s/^void report_releases(.*{/& if (call.number == SYS_$call) return;/"
 done
-lacks "of what mremap moves" hooks/calls/effects.cc '/reports.add(source);/d'
+lacks "of what mremap moves" hooks/calls/effects.cc 's/reports.add(unmapping.source);/if (call.number != SYS_mremap) &/'
 lacks "of MADV_DONTNEED" hooks/calls/effects.cc 's/^ *reports.add(range);/if (advice != MADV_DONTNEED) &/'
 lacks "of a thread's stack" hooks/interpose/threads.cc '/const Report report(/d'
 lacks "of dlclose" hooks/interpose/unloading.cc 's/closing->add(image->range())//'
