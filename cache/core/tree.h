@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstdint>
 #include <tuple>
+#include <utility>
 
 #include "base/assert.h"
 #include "base/units.h"
