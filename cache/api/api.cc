@@ -13,23 +13,26 @@ using namespace pinmalloc::cache;
 
 namespace {
 
-Request request_for(const Cache& cache, const void* address, Bytes length, unsigned access) {
-    return cache.request_for({address_of(address), address_of(address) + length}, access);
-}
-
-[[gnu::noinline]] int acquire_without_hint(Cache* cache, const void* address, Bytes length,
-                                           unsigned access, pinmalloc_registration* result) {
+[[gnu::noinline]] int acquire_generally(Cache* cache, const void* address, Bytes length,
+                                        unsigned access, pinmalloc_registration* result) {
     if (result != nullptr) *result = {};
     if (cache == nullptr || result == nullptr) {
         return to_status(explain(EINVAL, "the %s is NULL", cache ? "registration" : "cache"));
     }
-    const Request request = request_for(*cache, address, length, access);
+    const Request request =
+        cache->request_for({address_of(address), address_of(address) + length}, access);
     if (request.bytes.empty() || request.pages.empty()) {
         return to_status(explain(EINVAL, "cannot register %zu bytes at %p: %s", length, address,
                                  length == 0 ? "the length is zero" : "the range wraps around"));
     }
     if (search_and_hit(*cache, request, *result)) return 0;
     return acquire_slowly(*cache, request.bytes, access, *result);
+}
+
+[[gnu::noinline]] int back_out(Cache* cache, const void* address, Bytes length, unsigned access,
+                               pinmalloc_registration* result, Entry& entry) {
+    end_hold(entry, &this_thread.slot->count_for(entry));
+    return acquire_generally(cache, address, length, access, result);
 }
 
 [[gnu::noinline]] int put_with_barrier(const pinmalloc_registration* registration) {
@@ -47,17 +50,31 @@ Request request_for(const Cache& cache, const void* address, Bytes length, unsig
 PINMALLOC_EXPORT int pinmalloc_cache_acquire(pinmalloc_cache* cache, const void* address,
                                              size_t length, unsigned access,
                                              pinmalloc_registration* registration) {
+    const auto generally = [&] {
+        return acquire_generally(cache, address, length, access, registration);
+    };
     ReaderSlot* slot = this_thread.slot;
-    if (cache != nullptr && registration != nullptr && slot != nullptr &&
-        slot->spare_holds.top() != nullptr && notices.pending == 0) [[likely]] {
-        const Request request = request_for(*cache, address, length, access);
-        Entry* entry = cache->hint_for(request);
-        if (entry != nullptr && !request.bytes.empty() && !request.pages.empty() &&
-            try_hit(*slot, *cache, *entry, request, *registration)) [[likely]] {
-            return 0;
-        }
+    if (cache == nullptr || registration == nullptr || slot == nullptr || notices.pending != 0 ||
+        slot->spare_holds.top() == nullptr || slot->fenced_hits >= most_fenced_hits ||
+        cache->is_exact(access)) [[unlikely]] {
+        return generally();
     }
-    return acquire_without_hint(cache, address, length, access, registration);
+    // A cached entry has whole pages, so the bytes need no rounding.
+    const Range bytes{address_of(address), address_of(address) + length};
+    const Request request{bytes, bytes, access & ~PINMALLOC_ACCESS_VOUCHED, false};
+    Entry* entry = cache->hint_for(request);
+    if (entry == nullptr || bytes.empty()) [[unlikely]]
+        return generally();
+    const unsigned version = entry->version;
+    if (entry->cache != cache || entry->is_inherited() || !entry->serves(request)) [[unlikely]]
+        return generally();
+    HoldCount* count = count_hold(*slot, *entry);
+    if (count == nullptr) [[unlikely]]
+        return generally();
+    if (!confirm(*slot, *entry, version)) [[unlikely]]
+        return back_out(cache, address, length, access, registration, *entry);
+    grant(*slot, *cache, *entry, count, bytes, *registration);
+    return 0;
 }
 
 PINMALLOC_EXPORT int pinmalloc_cache_put(const pinmalloc_registration* registration) {

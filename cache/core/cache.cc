@@ -43,7 +43,7 @@ Cache* add(const Device& device, pinmalloc_cache_limits limits) {
     cache->hints = hints.data();
     cache->hint_mask = hints.size() - 1;
     cache->page_mask = page_size() - 1;
-    cache->page_shift = std::countr_zero(page_size());
+    cache->salt = std::size_t{cache->number} * 61;
     cache->device = device;
     cache->device.backend.max_length = or_unlimited(device.backend.max_length);
     cache->limit = {or_unlimited(limits.max_bytes),

@@ -59,8 +59,9 @@ struct pinmalloc_cache {
     // caches share one table.
     pinmalloc::cache::Published<Entry*>* hints = nullptr;
     std::size_t hint_mask = 0;
+    std::size_t salt = 0;
     pinmalloc::Bytes page_mask = 0;
-    unsigned page_shift = 0;
+
     unsigned number = 0;  // From 1. It passes on with this record.
 
     pinmalloc::cache::Published<unsigned> refuses_overlaps;
@@ -76,19 +77,25 @@ struct pinmalloc_cache {
 
     alignas(128) pinmalloc::cache::Contents contents;
 
+    bool is_exact(unsigned access) const {
+        return ((access & Request::remote_rights) | refuses_overlaps) != 0;
+    }
+
     Request request_for(pinmalloc::Range bytes, unsigned access) const {
         return {bytes,
                 {bytes.begin & ~page_mask, (bytes.end + page_mask) & ~page_mask},
                 access & ~PINMALLOC_ACCESS_VOUCHED,
-                ((access & Request::remote_rights) | refuses_overlaps) != 0};
+                is_exact(access)};
     }
 
     // Neighbouring pages get neighbouring hints, which keeps the table's touched part small.
     pinmalloc::cache::Published<Entry*>& hint_for(const Request& request) const {
-        const pinmalloc::Address page = request.pages.begin >> page_shift;
-        pinmalloc::Address kind = (page >> 20) + request.access + number * 61;
-        if (request.exact) kind += request.pages.end >> page_shift << 6;
-        return hints[(page + kind * 0x9e3779b1) & hint_mask];
+        return hint_for(request.bytes.begin,
+                        request.access + (request.exact ? request.pages.end >> 6 : 0));
+    }
+    pinmalloc::cache::Published<Entry*>& hint_for(pinmalloc::Address address,
+                                                  std::size_t kind) const {
+        return hints[((address >> 12) + ((address >> 32) + kind + salt) * 0x61c88647) & hint_mask];
     }
 
     // Only under the registry's lock is the answer sure.

@@ -4,6 +4,26 @@
 
 namespace pinmalloc::cache {
 
+namespace {
+
+bool try_hit(ReaderSlot& slot, Cache& cache, Entry& entry, const Request& request,
+             pinmalloc_registration& registration) {
+    const unsigned version = entry.version;
+    if (entry.cache != &cache || entry.is_inherited() || !entry.serves(request)) return false;
+    // Once the registry has withdrawn the entry, nobody may join its readers.
+    for (std::uint64_t readers = entry.readers; !slot.is_among(readers);) {
+        if (readers == 0) return false;
+        if (entry.readers.compare_exchange_weak(readers, readers | slot.signature)) break;
+    }
+    HoldCount* count = count_hold(slot, entry);
+    if (count == nullptr) ++entry.shared_holds;
+    if (!confirm(slot, entry, version)) return end_hold(entry, count), false;
+    grant(slot, cache, entry, count, request.bytes, registration);
+    return true;
+}
+
+}  // namespace
+
 void after_put(Entry& entry) {
     const SlowPath slow_path;
     Selection own;
@@ -26,15 +46,19 @@ bool search_and_hit(Cache& cache, const Request& request, pinmalloc_registration
     if (slot == nullptr || slot->spare_holds.refilled_top() == nullptr || notices.pending != 0) {
         return false;
     }
-    Entry* entry = cache.search(request);
-    if (entry == nullptr) return false;
-    // Once the registry has withdrawn the entry, nobody may join its readers.
-    std::uint64_t readers = entry->readers;
-    while (readers != 0 && !slot->is_among(readers) &&
-           !entry->readers.compare_exchange_weak(readers, readers | slot->signature)) {
+    if (slot->fenced_hits >= most_fenced_hits) {
+        slot->fenced_hits = 0;
+        try_to_clear_hits_fence();
     }
-    if (auto& hint = cache.hint_for(request); hint != entry) hint = entry;
-    return try_hit(*slot, cache, *entry, request, registration);
+    Published<Entry*>& hint = cache.hint_for(request);
+    Entry* hinted = hint;
+    if (hinted != nullptr && try_hit(*slot, cache, *hinted, request, registration)) return true;
+    Entry* found = cache.search(request);
+    if (found == nullptr) return false;
+    hint = found;
+    // A hit that backs out may call a back end, and that may have taken the last spare hold.
+    return slot->spare_holds.top() != nullptr &&
+           try_hit(*slot, cache, *found, request, registration);
 }
 
 bool put(Hold& hold, std::size_t serial) {

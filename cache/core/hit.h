@@ -27,37 +27,46 @@ inline void count_hit(ReaderSlot& slot, Cache& cache) {
     }
 }
 
-// The entry may be any that was ever made, and may be reused at any moment. Its version shows
-// whether what was read of it still held once the hold was counted. Needs a spare hold.
-[[gnu::always_inline]] inline bool try_hit(ReaderSlot& slot, Cache& cache, Entry& entry,
-                                           const Request& request,
-                                           pinmalloc_registration& registration) {
-    const unsigned version = entry.version;
-    if (entry.cache != &cache || entry.is_inherited() || !entry.serves(request) ||
-        !slot.is_among(entry.readers)) [[unlikely]] {
-        return false;
+// A hit has four steps. Its entry may be any that was ever made, and may be reused at any moment,
+// so first it notes the version and checks that the entry serves it. These are the other three.
+
+// Null if the slot's count is busy with another entry.
+inline HoldCount* count_hold(ReaderSlot& slot, Entry& entry) {
+    HoldCount& count = slot.count_for(entry);
+    const unsigned taken = count.taken.get();
+    if (count.entry.get() != &entry) [[unlikely]] {
+        if (taken != count.put_fenced.get()) return nullptr;
+        count.entry.set(&entry);
     }
-    HoldCount* count = &slot.count_for(entry);
-    const unsigned taken = count->taken.get();
-    if (count->entry.get() == &entry || taken == count->put_fenced.get()) [[likely]] {
-        count->entry.set(&entry);
-        count->taken.atomic().exchange(taken + 1);
-    } else {
-        count = nullptr;
-        ++entry.shared_holds;
+    count.taken.set(taken + 1);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (hits_fence) [[unlikely]] {
+        count.taken.atomic().exchange(taken + 1);
+        ++slot.fenced_hits;
     }
+    return &count;
+}
+
+// Whether what was read of the entry still holds, now that it cannot be dropped.
+inline bool confirm(ReaderSlot& slot, Entry& entry, unsigned version) {
     const std::uint64_t readers = entry.readers;
-    if (!slot.is_among(readers) || entry.version != version) [[unlikely]] {
-        end_hold(entry, count);
+    if (!slot.is_among(readers) || entry.version != version) [[unlikely]]
         return false;
-    }
     note_use(slot, entry, readers);
-    count_hit(slot, cache);
-    slot.lend(entry, count, request.bytes, registration);
     return true;
 }
 
-// For a hit whose hint was wrong, or that is this thread's first on its entry.
+// Needs a spare hold.
+inline void grant(ReaderSlot& slot, Cache& cache, Entry& entry, HoldCount* count, Range bytes,
+                  pinmalloc_registration& registration) {
+    count_hit(slot, cache);
+    slot.lend(entry, count, bytes, registration);
+}
+
+// After this many hits with a barrier, one goes the long way, and asks whether they still need it.
+inline constexpr unsigned most_fenced_hits = 1024;
+
+// For any hit but the commonest: one that is exact, has a wrong hint, or is this thread's first.
 bool search_and_hit(Cache& cache, const Request& request, pinmalloc_registration& registration);
 
 // False if the hold is not this thread's to end without a barrier, or has ended.

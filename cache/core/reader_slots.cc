@@ -3,12 +3,15 @@
 #include <bit>
 #include <memory>
 
+#include "base/clock.h"
 #include "base/fence.h"
 #include "base/pool.h"
 #include "runtime/private_table.h"
 
 namespace pinmalloc::cache {
 namespace {
+
+using namespace std::chrono_literals;
 
 constexpr unsigned side = 32;
 constexpr std::uint64_t every_signature = UINT64_MAX;
@@ -31,6 +34,7 @@ struct Slots {
 constinit Slots slots;
 constinit Arena arena;
 constinit std::atomic<bool> kernel_fences{false};
+constinit std::atomic<Time> hits_fence_until{};
 
 void for_each_bit(std::uint32_t bits, auto visit) {
     for (; bits != 0; bits &= bits - 1) visit(std::countr_zero(bits));
@@ -192,6 +196,25 @@ bool is_being_released(Range range) {
         });
     }
     return found;
+}
+
+void try_to_clear_hits_fence() {
+    if (hits_fence && kernel_fences && now() > hits_fence_until.load()) hits_fence = false;
+}
+
+void withdraw_from_readers(Entry& entry) {
+    constexpr Time while_unused = 100ms;
+    entry.last_readers = entry.readers.exchange(0);
+    const ReaderSlot* own = this_thread.slot;
+    if (own != nullptr && entry.last_readers == own->signature &&
+        slots.made <= slots.cells.size()) {
+        return;
+    }
+    hits_fence_until = now() + while_unused;
+    if (hits_fence || (hits_fence = true, fence_all_threads())) return;
+    // A filter has come to refuse the call. No store stays unseen for this long.
+    kernel_fences = false;
+    for (const Time end = now() + 20ms; now() < end;) sleep_for(20ms);
 }
 
 bool looks_held(Entry& entry) { return find_holders(entry) != Holders::none; }

@@ -5,6 +5,12 @@
 // first withdraws an entry, and then looks at the counts. So either the hit backs out, or the
 // registry sees the hold. It looks only at slots whose signature is in the entry's `readers`.
 //
+// That needs a barrier between the hit's two steps, which would be half of its cost. So a hit runs
+// one only while `hits_fence` is set. Before the registry looks at another thread's counts it sets
+// that flag, if it is clear, and has the kernel run the barrier that hits under way have left out.
+// Any thread may clear the flag again, since its later hits see all that was withdrawn before. It
+// waits until the flag has gone unused for a while, which keeps the kernel's barriers rare.
+//
 // A put lowers the count, and then looks whether the entry is `awaited`. The registry sets that,
 // and then looks at the counts. The put has no barrier between its two steps; on the rare occasion
 // that the registry finds another thread's hold, it has the kernel run one there, and looks again.
@@ -60,6 +66,7 @@ struct alignas(128) ReaderSlot {
     // A bit for its row and one for its column, in a grid of 32 by 32. Further slots share cells.
     std::uint64_t signature = 0;
     Tick clock = 0;
+    unsigned fenced_hits = 0;
     Spares<Hold> spare_holds;
 
     alignas(64) Published<Address> releasing_begin;  // The hull of its open releases.
@@ -76,7 +83,8 @@ struct alignas(128) ReaderSlot {
     std::array<Untouched<std::size_t>, most_counted_caches> hits;  // By the cache's number.
 
     HoldCount& count_for(const Entry& entry) {
-        return counts[address_of(&entry) / sizeof(Entry) % counts.size()];
+        static_assert(sizeof(Entry) / alignof(Entry) % 2 == 1, "neighbours must use every count");
+        return counts[address_of(&entry) / alignof(Entry) % counts.size()];
     }
     bool is_among(std::uint64_t readers) const { return (readers & signature) == signature; }
 
@@ -107,7 +115,10 @@ inline PINMALLOC_THREAD_LOCAL ThreadState this_thread;
 
 inline constinit std::atomic<unsigned> highest_cache_number{0};
 
+alignas(128) inline constinit std::atomic<bool> hits_fence{true};
+
 void prepare_slots();
+[[gnu::cold]] void try_to_clear_hits_fence();
 // Null if memory has run out. Works in a signal handler.
 ReaderSlot* own_slot();
 void forget_slots_in_child();
@@ -122,7 +133,9 @@ void sample_open_releases(std::span<Range> ranges);
 
 // The rest need the registry's lock.
 bool is_being_released(Range range);
-// It may be wrong about a hold that another thread is ending.
+// Ends the handing out of a cached entry, and makes every hold on it visible.
+void withdraw_from_readers(Entry& entry);
+// It may be wrong about a hold that another thread is beginning or ending.
 bool looks_held(Entry& entry);
 // This is not. If so, the entry is left `awaited`.
 bool is_held(Entry& entry);

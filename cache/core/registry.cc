@@ -77,13 +77,12 @@ void Registry::begin_empty(Cache& cache) {
 }
 
 bool Registry::restock_entries() {
-    Entry* entry = spare_entries_.take();
-    if (entry != nullptr) spare_entries_.give_back(entry);
-    return entry != nullptr;
+    if (next_entry_ == nullptr) next_entry_ = spare_entries_.take();
+    return next_entry_ != nullptr;
 }
 
 Entry& Registry::begin_registering(Cache& cache, Range range, unsigned access) {
-    Entry& entry = *spare_entries_.take();
+    Entry& entry = *std::exchange(next_entry_, nullptr);
     PINMALLOC_ASSERT(entry.state == State::spare && entry.readers == 0 && !entry.queued);
     entry.cache = &cache;
     entry.born_in = generation;
@@ -128,7 +127,7 @@ void Registry::keep(Entry& entry, const ReaderSlot& first_reader) {
 void Registry::retire(Entry& entry) {
     PINMALLOC_ASSERT(entry.state >= State::registering && entry.state <= State::cached);
     if (Cache& cache = *entry.cache; entry.state == State::cached) {
-        entry.last_readers = entry.readers.exchange(0);
+        withdraw_from_readers(entry);
         cache.contents.cached.remove(&entry);
         dequeue(entry);
     }

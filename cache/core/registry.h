@@ -100,6 +100,7 @@ class Registry {
     // An entry may have been used since it took its place. The second is for the shared budget.
     alignas(128) std::array<Tree<Entry, &Entry::by_age>, 2> queues_;
     Pool<Entry> spare_entries_;
+    Entry* next_entry_ = nullptr;
     PostedReleases posted_;
     std::uint16_t born_in_ = 0;
 };

@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/fence.h"
 #include "cache/core/registry.h"
 #include "report/quiesce.h"
 #include "tests/cache/model_device.h"
@@ -162,6 +163,24 @@ TEST(a_put_that_races_with_a_release_leaves_nothing_behind) {
         put(hold);
         poll_until([&] { return released == turn; });
         REQUIRE(!device.holds(hold));
+    }
+}
+
+// Each turn lets the hits drop their barrier, and then withdraws the entry under them.
+TEST(a_hit_without_a_barrier_is_never_dropped_under_its_holder) {
+    if (!prepare_fences()) skip("the kernel has no membarrier");
+    const ModelDevice device(memory);
+    const std::jthread user([&](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+            const auto hold = acquire(device.cache, memory.pages(0));
+            REQUIRE(device.holds(hold));
+            put(hold);
+        }
+    });
+    for (int turn = 0; turn < 5; ++turn) {
+        wait_until([] { return !cache::hits_fence; });
+        memory.release(memory.pages(0));
+        REQUIRE(cache::hits_fence);
     }
 }
 
