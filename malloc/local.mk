@@ -18,6 +18,7 @@ malloc_libheap_la_SOURCES = \
     malloc/core/sampling.h \
     malloc/core/this_thread.cc malloc/core/this_thread.h \
     malloc/layers/checker.cc malloc/layers/checker.h \
+    malloc/layers/guard.cc malloc/layers/guard.h \
     malloc/layers/quarantine.cc malloc/layers/quarantine.h \
     malloc/layers/shadow.cc malloc/layers/shadow.h \
     malloc/pages/budget.cc malloc/pages/budget.h \

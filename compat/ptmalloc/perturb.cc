@@ -18,7 +18,7 @@ class PerturbLayer final : public Layer {
         const int value = perturb;
         if (value != 0 && block != nullptr && !request.zeroed) {
             // All of it, since realloc may let the block grow where it is.
-            memset(block, ~value, block_at(block).size());
+            memset(block, ~value, Layer::usable_size(block));
         }
         return block;
     }
@@ -33,7 +33,7 @@ class PerturbLayer final : public Layer {
         const int value = perturb;
         const Range block = block_at(address);
         if (value != 0 && !block.empty() && is_plain_memory(block)) {
-            memset(address, value, block.size());
+            memset(address, value, Layer::usable_size(address));
         }
         Layer::deallocate(address, caller);
     }

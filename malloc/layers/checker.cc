@@ -3,6 +3,7 @@
 #include "base/message.h"
 #include "malloc/core/blocks.h"
 #include "malloc/core/foreign.h"
+#include "malloc/layers/guard.h"
 #include "malloc/layers/quarantine.h"
 #include "malloc/layers/shadow.h"
 #include "malloc/small/misuse.h"
@@ -28,8 +29,11 @@ class Checker final : public Layer {
     }
 
     void* allocate(Request request, Caller caller) override {
+        const Bytes size = request.size;
+        if (size > largest_request) return nullptr;
+        request.size += guard_size;
         void* block = Layer::allocate(request, caller);
-        if (block == nullptr && request.size <= largest_request) {
+        if (block == nullptr) {
             empty_quarantine(caller);
             block = Layer::allocate(request, caller);
         }
@@ -39,14 +43,21 @@ class Checker final : public Layer {
             Layer::deallocate(block, caller);
             return nullptr;
         }
+        write_guard(block_at(block), size);
         give_back(records_->quarantine.glance_at_newest(block_at(block).size()), caller);
         return block;
     }
 
     void* reallocate(void* address, Bytes size, Caller caller) override {
-        Range block = live_block("realloc", address);
-        if (block.empty()) block = Range::at(address, foreign::usable_size("realloc", address));
-        return reallocate_through(*this, block, size, caller);
+        const Range block = live_block("realloc", address);
+        const Bytes old_size =
+            block.empty() ? foreign::usable_size("realloc", address) : size_of("realloc", block);
+        if (size > largest_request) return nullptr;
+        const Range room =
+            Range::at(address, has_guard(block) ? block.size() - guard_size : old_size);
+        void* moved = reallocate_through(*this, room, size, caller);
+        if (const Range home = block_at(moved); has_guard(home)) write_guard(home, size);
+        return moved;
     }
 
     void deallocate(void* address, Caller caller) override {
@@ -54,6 +65,7 @@ class Checker final : public Layer {
         if (block.empty() || !records_->shadow.cover(block.begin)) {
             return Layer::deallocate(address, caller);
         }
+        size_of("free", block);
         // The cache takes a lock to answer, as it does in its handler: the same moments are safe.
         if (newest_participant() != nullptr && caller.may_release() && registration_in_use(block)) {
             fatal("free(%p): this %zu-byte block is freed while its registration is in use",
@@ -67,8 +79,8 @@ class Checker final : public Layer {
     }
 
     Bytes usable_size(const void* address) override {
-        live_block("malloc_usable_size", address);
-        return Layer::usable_size(address);
+        const Range block = live_block("malloc_usable_size", address);
+        return block.empty() ? Layer::usable_size(address) : size_of("malloc_usable_size", block);
     }
 
     bool trim(Bytes kept) override {
@@ -104,6 +116,15 @@ class Checker final : public Layer {
             fatal("%s(%p): invalid pointer: malloc has not returned it", function, address);
         }
         return block;
+    }
+
+    // Blocks from before the mode began have none.
+    bool has_guard(Range block) const {
+        return !block.empty() && records_->shadow.status(block.begin) == Status::live;
+    }
+
+    Bytes size_of(const char* function, Range block) const {
+        return has_guard(block) ? verify_guard(function, block) : block.size();
     }
 
     bool note_live(const void* block) {

@@ -45,6 +45,14 @@ registration_in_use() {
     stops moved "free(BLOCK): .* registration is in use" 100 1000000
 }
 
+usable_bytes_are_usable() {
+    local size
+    for size in "${all[@]}"; do
+        "$misuse" fill_usable "$size"
+        MALLOC_PERTURB_=165 "$misuse" fill_usable "$size"
+    done
+}
+
 # Only the case that counts address space may fail, since the quarantine takes some.
 no_false_alarm() {
     "$top_builddir/tests/malloc/interface_test" >results 2>errors || true
@@ -84,6 +92,13 @@ check "a write after free, at exit" stops write_then_exit "write after free" "${
 check_with addr2line "the message names the code that freed" names_who_freed
 check "a link that is overwritten after free" stops overwrite_link "corrupted free list" "${all[@]}"
 check "an overflow into a free block leaves the heap sound" "$misuse" overflow_into_free_block 200
+check "an overrun by one byte" stops overrun "free(BLOCK): overrun: byte" 0 7 15 4096 65536 "${all[@]}"
+check "an overrun, at realloc" stops overrun_then_grow "realloc(BLOCK): overrun" "${all[@]}"
+check "an overrun of a block that realloc has shrunk" stops overrun_after_shrinking overrun "${all[@]}"
+check "or grown" stops overrun_after_growing overrun "${all[@]}"
+check "an overrun that reaches the block's size" stops overrun_far "free(BLOCK): overrun" 16 23 200
+MALLOC_PERTURB_=165 check "an overrun under MALLOC_PERTURB_" stops overrun overrun "${all[@]}"
+check "but all that malloc_usable_size offers may be written" usable_bytes_are_usable
 check "a block from before the mode began may be freed" "$misuse" early_once 16
 check "but not twice" stops early_twice "free(BLOCK): double free" 16
 if [[ -x $in_use ]] && "$in_use" probe 1; then

@@ -51,7 +51,10 @@ static void free_moved(void) {
 
 static void inside(void) { free(block + size / 2); }
 
-static void never_allocated(void) { free(block + malloc_usable_size(block)); }
+static void never_allocated(void) {
+    char* next = malloc(size);
+    free(next + (next - block));
+}
 
 static void write_then_allocate(void) {
     free(block);
@@ -80,8 +83,42 @@ static void overwrite_link(void) {
 }
 
 static void overflow_into_free_block(void) {
-    memset(block, 'x', malloc_usable_size(block) + 8);
+    char* next = malloc(size);
+    memset(next, 'x', next - block + 8);
     for (int i = 0; i < 2; ++i) block = malloc(size);
+}
+
+static void overrun(void) {
+    block[size] = 0;
+    free(block);
+}
+
+static void overrun_then_grow(void) {
+    block[size] = 'x';
+    block = realloc(block, 2 * size + 1);
+}
+
+static void overrun_after_shrinking(void) {
+    block = realloc(block, --size);
+    overrun();
+}
+
+static void overrun_after_growing(void) {
+    block = realloc(block, size += size / 8);
+    overrun();
+}
+
+static void overrun_far(void) {
+    memset(block, 'x', size + 16);
+    free(block);
+}
+
+static void fill_usable(void) {
+    for (int i = 0; i < 40; ++i) {
+        memset(block, 'x', malloc_usable_size(block));
+        block = realloc(block, i % 8 == 7 ? (size /= 2) + 1 : (size += size / 9 + 1));
+    }
+    free(block);
 }
 
 static void sound(void) {
@@ -114,11 +151,27 @@ __attribute__((section(".preinit_array"), used)) static void (*early)(int, char*
 static const struct {
     const char* name;
     void (*run)(void);
-} cases[] = {CASE(twice),           CASE(twice_across_threads), CASE(twice_long_apart),
-             CASE(realloc_freed),   CASE(free_moved),           CASE(inside),
-             CASE(never_allocated), CASE(write_then_allocate),  CASE(write_then_churn),
-             CASE(write_then_exit), CASE(overwrite_link),       CASE(overflow_into_free_block),
-             CASE(early_once),      CASE(early_twice),          CASE(sound)};
+} cases[] = {CASE(twice),
+             CASE(twice_across_threads),
+             CASE(twice_long_apart),
+             CASE(realloc_freed),
+             CASE(free_moved),
+             CASE(inside),
+             CASE(never_allocated),
+             CASE(write_then_allocate),
+             CASE(write_then_churn),
+             CASE(write_then_exit),
+             CASE(overwrite_link),
+             CASE(overflow_into_free_block),
+             CASE(early_once),
+             CASE(early_twice),
+             CASE(sound),
+             CASE(overrun),
+             CASE(overrun_then_grow),
+             CASE(overrun_after_shrinking),
+             CASE(overrun_after_growing),
+             CASE(overrun_far),
+             CASE(fill_usable)};
 
 int main(int argc, char** argv) {
     if (argc != 3) return 2;
