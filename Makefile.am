@@ -55,6 +55,7 @@ include report/local.mk
 include hooks/local.mk
 if MANAGER_BUNDLED
 include malloc/local.mk
+include profile/local.mk
 endif
 include runtime/local.mk
 include cache/local.mk

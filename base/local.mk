@@ -17,6 +17,7 @@ base_libbase_la_SOURCES = \
     base/maps_line.cc base/maps_line.h \
     base/message.cc base/message.h \
     base/mutex.h \
+    base/output.cc base/output.h \
     base/pool.cc base/pool.h \
     base/raw_syscall.h \
     base/readable.h \
@@ -28,4 +29,5 @@ base_libbase_la_SOURCES = \
     base/tally.h \
     base/text.cc base/text.h \
     base/units.h \
-    base/userfaultfd.h
+    base/userfaultfd.h \
+    base/utf8.h

@@ -17,6 +17,7 @@ namespace pinmalloc {
 // A thread may wait for a lock only while it holds none that comes later here. docs/locks.md says
 // what each one guards.
 enum class LockRank : std::uint8_t {
+    statistics,
     patches,
     thread_caches,
     thread_cache,

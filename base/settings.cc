@@ -47,11 +47,14 @@ constexpr std::array table{
     row<&Settings::mpi, kind::Boolean>(
         "PINMALLOC_MPI",
         "Whether the caches of UCX, libfabric and Open MPI are told of every release."),
-    row<&Settings::stats, kind::Format>(
-        "PINMALLOC_STATS", "Statistics at exit. With auto, they are on if a file is named."),
+    row<&Settings::stats, kind::Format>("PINMALLOC_STATS",
+                                        "Statistics. With auto, they are on if a file is named."),
     row<&Settings::stats_file, kind::Path>(
         "PINMALLOC_STATS_FILE",
         "Where statistics go, if not to standard error. %r is the MPI rank, %p the process id."),
+    row<&Settings::profile_file, kind::Path>(
+        "PINMALLOC_PROFILE_FILE",
+        "Turns the heap profiler on, and names its file in the same way."),
 };
 
 // Like getenv, which a program may replace with one that allocates.

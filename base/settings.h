@@ -23,10 +23,14 @@ struct Settings {
     bool mpi = false;
     StatsFormat stats = StatsFormat::automatic;
     Text stats_file{};
+    Text profile_file{};
 
     bool stats_wanted() const {
         return stats == StatsFormat::automatic ? stats_file[0] != '\0' : stats != StatsFormat::off;
     }
+    bool profile_wanted() const { return profile_file[0] != '\0'; }
+    // A profile holds the statistics too.
+    bool counts_wanted() const { return stats_wanted() || profile_wanted(); }
 };
 
 struct Setting {

@@ -13,6 +13,8 @@ namespace pinmalloc {
 struct Tally {
     using Counter = std::atomic<std::uint64_t>;
 
+    Counter handlers_registered{0};  // These two cost nothing, and are always kept.
+    Counter coverage{0};             // As the last of them found it.
     Counter handler_nanoseconds{0};
     // Each thread counts its own hits, so the cache supplies a function that adds them up.
     struct Sum {
@@ -54,7 +56,7 @@ class Stopwatch : Immovable {
 
   private:
     Tally::Counter& total_;
-    const bool running_ = settings().stats_wanted();
+    const bool running_ = settings().counts_wanted();
     const Time start_ = running_ ? now() : Time{};
 };
 

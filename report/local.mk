@@ -13,6 +13,7 @@ report_libreport_la_SOURCES = \
     report/marks.h \
     report/participants.cc report/participants.h \
     report/quiesce.cc report/quiesce.h \
+    report/release_queue.cc report/release_queue.h \
     report/report_set.cc report/report_set.h \
     report/subscribers.cc report/subscribers.h \
     report/thread_record.cc report/thread_record.h \

@@ -10,7 +10,7 @@
 #include "report/last_error.h"
 #include "report/quiesce.h"
 #include "runtime/compat.h"
-#include "runtime/memory_manager.h"
+#include "runtime/counters.h"
 #include "runtime/private_table.h"
 #include "runtime/self_test.h"
 #include "runtime/watching.h"
@@ -48,13 +48,7 @@ PINMALLOC_EXPORT int pinmalloc_redirect(const char* symbol, void* replacement, v
     return to_status(hooks::redirect(symbol, replacement, original, spared));
 }
 
-PINMALLOC_EXPORT size_t pinmalloc_counter(pinmalloc_counter_id id) {
-    switch (id) {
-        case PINMALLOC_REPORTS: return report_counts().reports;
-        case PINMALLOC_REPORTED_BYTES: return report_counts().bytes;
-        default: return memory_manager::counter(id);
-    }
-}
+PINMALLOC_EXPORT size_t pinmalloc_counter(pinmalloc_counter_id id) { return runtime::counter(id); }
 
 static int intercept(hooks::Interceptor* interceptor) {
     if (const Failure failure = runtime::start_watching()) return to_status(failure);

@@ -18,6 +18,7 @@
 #include "malloc/layers/bystander.h"
 #include "malloc/layers/checker.h"
 #include "malloc/small/threads.h"
+#include "profile/profiler.h"
 #include "report/fork_turns.h"
 #include "report/quiesce.h"
 #include "report/subscribers.h"
@@ -51,6 +52,7 @@ void start_heap() {
         // new and delete must then reach the program's own functions, which their slow paths do.
         if (!is_first_definition("malloc") || !is_first_definition("free"))
             heap::close_fast_paths();
+        if (settings().profile_wanted()) profile::start();
         if (settings().check) heap::check::start();
         ptmalloc::start();
     }
@@ -78,7 +80,7 @@ void after_restart();
     hooks::start_watching_threads();
     hooks::start_watching_unloads();
     memory_manager::prepare();
-    prepare_statistics();
+    start_statistics();
     lam::start();
     if (settings().mpi) feeder::start();
 }
@@ -113,7 +115,8 @@ void after_fork_in_child() {
     free_other_threads_records();
     forget_others_quiesce();
     turns.after_fork_in_child();
-    prepare_statistics_in_child();
+    if constexpr (is_bundled) profile::after_fork_in_child();
+    restart_statistics_in_child();
 }
 
 void watch_forks() {
@@ -141,7 +144,7 @@ extern "C" PINMALLOC_REPLACEABLE int __register_atfork(void (*prepare)(), void (
 // ---- Exit, after every other destructor of the program ----
 
 [[gnu::destructor(101)]] static void finish() {
-    write_statistics();
+    finish_statistics();
     feeder::finish();
     if constexpr (is_bundled) heap::check::finish();
 }
@@ -155,6 +158,10 @@ namespace pinmalloc {
 constinit const heap::Host heap::host{
     .start = runtime::start_heap,
     .watch_own_stack = hooks::watch_own_stack,
+    .peak_rose = runtime::update_statistics,
+    .allocate_sampled = memory_manager::is_bundled ? profile::allocate : nullptr,
+    .reallocate_sampled = memory_manager::is_bundled ? profile::reallocate : nullptr,
+    .before_free = memory_manager::is_bundled ? profile::before_free : nullptr,
 };
 
 constinit const hooks::Host hooks::host{

@@ -1,171 +1,164 @@
 #include "runtime/statistics.h"
 
-#include <fcntl.h>
-#include <pinmalloc/pinmalloc.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cinttypes>
-#include <climits>
-#include <cstdio>
 #include <cstring>
 
-#include "base/tally.h"
-#include "base/text.h"
-#include "runtime/statistics_file.h"
+#include "base/message.h"
+#include "base/mutex.h"
+#include "base/settings.h"
+#include "malloc/core/sampling.h"
+#include "profile/profiler.h"
+#include "runtime/counters.h"
+#include "runtime/memory_manager.h"
+#include "runtime/standard_error.h"
+#include "runtime/statistics_record.h"
+#include "runtime/watching.h"
 
 namespace pinmalloc::runtime {
 namespace {
 
-struct Figure {
-    const char* name;
-    std::uint64_t value;
-};
-
-auto figures() {
-    return std::to_array<Figure>({
-        {"heap_mapped_bytes", pinmalloc_counter(PINMALLOC_MAPPED_BYTES)},
-        {"heap_used_bytes", pinmalloc_counter(PINMALLOC_USED_BYTES)},
-        {"retained_bytes", pinmalloc_counter(PINMALLOC_RETAINED_BYTES)},
-        {"released_bytes", pinmalloc_counter(PINMALLOC_RELEASED_BYTES)},
-        {"reports", pinmalloc_counter(PINMALLOC_REPORTS)},
-        {"reported_bytes", pinmalloc_counter(PINMALLOC_REPORTED_BYTES)},
-        {"handler_nanoseconds", process_tally.handler_nanoseconds},
-        {"cache_hits", process_tally.cache_hits},
-        {"cache_misses", process_tally.cache_misses},
-        {"cache_evictions", process_tally.cache_evictions},
-        {"cache_invalidations", process_tally.cache_invalidations},
-    });
-}
-
-Text as_text(const Identity& identity) {
-    const Text rank = identity.rank ? format_text(", rank %zu", *identity.rank) : Text{};
-    Text text = format_text("pinmalloc: statistics of %.64s (process %d%s)\n",
-                            program_invocation_short_name, identity.pid, rank.data());
-    for (const auto [name, value] : figures()) {
-        text = format_text("%s  %-20s %14" PRIu64 "\n", text.data(), name, value);
-    }
-    return text;
-}
-
-Text as_json(const Identity& identity) {
-    const Text rank = identity.rank ? format_text("%zu", *identity.rank) : Text{"null"};
-    Text text = format_text(R"({"pid": %d, "rank": %s)", identity.pid, rank.data());
-    for (const auto [name, value] : figures()) {
-        text = format_text(R"(%s, "%s": %)" PRIu64, text.data(), name, value);
-    }
-    return format_text("%s}\n", text.data());
-}
-
-bool write_all(int descriptor, std::string_view text) {
-    while (!text.empty()) {
-        const ssize_t written = TEMP_FAILURE_RETRY(write(descriptor, text.data(), text.size()));
-        if (written <= 0) return false;
-        text.remove_prefix(written);
-    }
-    return true;
-}
-
-bool is_open_as(int descriptor, const struct stat& file) {
-    struct stat now {};
-    return fstat(descriptor, &now) == 0 && now.st_dev == file.st_dev && now.st_ino == file.st_ino;
-}
-
-// Standard error as it was at the start. Many programs close theirs just before they exit, and some
-// close every descriptor and use the numbers for their data.
-class FirstStandardError {
-  public:
-    void remember() {
-        constexpr int out_of_the_way = 200;
-        if (fstat(STDERR_FILENO, &file_) != 0) return;
-        copy_ = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, out_of_the_way);
-    }
-
-    bool write(const Text& text) const {
-        const int descriptor = is_open_as(copy_, file_) ? copy_ : STDERR_FILENO;
-        return is_open_as(descriptor, file_) && write_all(descriptor, text.data());
-    }
-
-    bool leads_to(const struct stat& file) const { return is_open_as(copy_, file); }
-
-    // A daemon must not hold its starter's pipe open.
-    void drop_copy() {
-        if (copy_ >= 0 && is_open_as(copy_, file_)) close(copy_);
-        copy_ = -1;
-    }
-
-  private:
-    struct stat file_ {};
-    int copy_ = -1;
-};
-
-constinit FirstStandardError standard_error;
+constinit Mutex mutex{LockRank::statistics};
+constinit Record record;
 constinit std::array<char, PATH_MAX> first_directory{};
-constinit Identity first_process;
 
-// stdio flushes only after us. Another thread may never give its lock up.
-bool write_after_output(const Text& text) {
-    if (ftrylockfile(stdout) == 0) {
-        fflush(stdout);
-        funlockfile(stdout);
-    }
-    return write_all(STDOUT_FILENO, text.data());
+void write_statistics(Output& output, const Claim* claim) {
+    const StatsFormat format = settings().stats;
+    const bool json_name = has_suffix(settings().stats_file.data(), ".json");
+    record.write(output, claim,
+                 format == StatsFormat::json || (format != StatsFormat::text && json_name));
 }
 
-bool write_file(int directory, const Text& name, const Text& text) {
-    // To replace /dev/stdout or its like would wipe out what the program has written there.
-    if (struct stat old{}; fstatat(directory, name.data(), &old, 0) == 0) {
-        if (is_open_as(STDOUT_FILENO, old)) return write_after_output(text);
-        if (standard_error.leads_to(old) && standard_error.write(text)) return true;
-        if (is_open_as(STDERR_FILENO, old)) return write_all(STDERR_FILENO, text.data());
+void write_profile(Output& output, const Claim* claim) {
+    if constexpr (memory_manager::is_bundled) {
+        const auto comment = [](Output& out, const void* its_claim) {
+            record.write(out, static_cast<const Claim*>(its_claim), true);
+        };
+        profile::write(output, {comment, claim});
     }
-    const int file = openat(directory, name.data(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (file < 0) return false;
-    const bool written = write_all(file, text.data());
-    return close(file) == 0 && written;
 }
 
-bool write_file(const Text& name, const Text& text) {
-    const int directory = open(first_directory.data(), O_PATH | O_CLOEXEC);
-    const bool written = write_file(directory, name, text);
-    if (directory >= 0) close(directory);
-    return written;
+struct Product {
+    const char* what;
+    Text Settings::*pattern_setting;
+    StatisticsFile::Writer writer;
+    bool wanted = false;
+
+    const char* pattern() const { return (settings().*pattern_setting).data(); }
+    StatisticsFile& file() const;
+};
+
+constinit std::array products{Product{"statistics", &Settings::stats_file, write_statistics},
+                              Product{"the profile", &Settings::profile_file, write_profile}};
+constinit std::array<StatisticsFile, products.size()> files;  // All zeros, unlike those.
+
+StatisticsFile& Product::file() const { return files[this - products.data()]; }
+
+std::uint64_t size_of_process() {
+    if (is_wrapper(record.identity.program.data())) return 0;
+    return 1 + counter(memory_manager::is_bundled ? PINMALLOC_PEAK_USED_BYTES
+                                                  : PINMALLOC_PEAK_RSS_BYTES);
+}
+
+// After a kill, the files lack at most this last step of the peak.
+void wait_for_next_step() {
+    if constexpr (memory_manager::is_bundled) {
+        const bool any_file = std::ranges::any_of(
+            products, [](const Product& each) { return each.wanted && *each.pattern() != '\0'; });
+        const Bytes peak = heap::process_heap.peak_used();
+        heap::noteworthy_peak = any_file ? peak + std::max(peak / 16, 512_KiB) : SIZE_MAX;
+    }
+}
+
+// A failure may pass, as when the program has yet to make the folder. finish_statistics() tells.
+void update_files() {
+    wait_for_next_step();
+    record.measure();
+    for (const Product& product : products) {
+        if (product.wanted && *product.pattern() != '\0')
+            product.file().update(product.writer, size_of_process());
+    }
+}
+
+// Returns whether there is a profile.
+bool start_profiling_releases() {
+    if (!settings().profile_wanted()) return false;
+    if constexpr (memory_manager::is_bundled) {
+        if (heap::is_sampling()) {
+            const auto nothing = [](void*, std::size_t, void*) {};
+            Failure failure = start_watching();
+            if (!failure) failure = subscribe({nothing, profile::after_release});
+            if (failure) warn("the profile will lack releases: %s", failure.reason);
+            return true;
+        }
+    }
+    warn("there is no profile, since pinmalloc's own heap does not serve malloc");
+    return false;
 }
 
 }  // namespace
 
-void prepare_statistics() {
-    if (!settings().stats_wanted()) return;
+void start_statistics() {
     const KeepErrno keep_errno;
-    first_process = Identity::of_this_process();
+    start_counters();
+    if (!settings().counts_wanted()) return;
+    remember_standard_error();
+    products[0].wanted = settings().stats_wanted();
+    products[1].wanted = start_profiling_releases();
+    record.identity = Identity::of_this_process();
     if (getcwd(first_directory.data(), first_directory.size()) == nullptr) first_directory = {"."};
-    standard_error.remember();
+    for (const Product& product : products)
+        product.file().set_name(first_directory.data(),
+                                expand_file_name(product.pattern(), record.identity));
+    const Locked locked(mutex);
+    update_files();
 }
 
-void prepare_statistics_in_child() { standard_error.drop_copy(); }
-
-void write_statistics() {
-    if (!settings().stats_wanted()) return;
-    Identity identity = first_process;
-    identity.pid = getpid();
-    const std::string_view pattern = settings().stats_file.data();
-    const std::optional<Text> name = expand_file_name(pattern, identity);
-    // A forked child's figures include its parent's, and must not take their place.
-    if (identity.pid != first_process.pid && name == expand_file_name(pattern, first_process))
-        return;
-
-    const StatsFormat format = settings().stats;
-    const bool json = format == StatsFormat::json ||
-                      (format != StatsFormat::text && has_suffix(pattern, ".json"));
-    const Text text = json ? as_json(identity) : as_text(identity);
-    if (!pattern.empty()) {
-        if (name && write_file(*name, text)) return;
-        standard_error.write(format_text("pinmalloc: cannot write statistics to %.900s: %s\n",
-                                         name ? name->data() : pattern.data(),
-                                         strerror(name ? errno : ENAMETOOLONG)));
+void update_statistics() {
+    // A signal handler may have interrupted us. A child of vfork shares its parent's files.
+    if (!held_locks.empty() || getpid() != record.identity.pid) return;
+    const KeepErrno keep_errno;
+    const Locked locked(mutex);
+    if constexpr (memory_manager::is_bundled) {
+        if (heap::process_heap.peak_used() >= heap::noteworthy_peak) update_files();
     }
-    standard_error.write(text);
+}
+
+void finish_statistics() {
+    if (!held_locks.empty() || getpid() != record.identity.pid) return;
+    const NoCancellation no_cancellation;
+    const Locked locked(mutex);
+    record.finished = true;
+    record.measure();
+    for (const Product& product : products) {
+        if (!product.wanted) continue;
+        if (*product.pattern() != '\0') {
+            const int error = product.file().finish(product.writer, size_of_process());
+            if (error == 0) continue;
+            const char* name =
+                *product.file().name() != '\0' ? product.file().name() : product.pattern();
+            std::array<char, sizeof(Text)> line;
+            Output message(first_standard_error(), line);
+            message.print("pinmalloc: cannot write %s to %.900s: %s\n", product.what, name,
+                          strerror(error));
+            message.flush();
+        }
+        if (product.writer == write_statistics) write_to(first_standard_error(), write_statistics);
+    }
+}
+
+// A child's figures include its parent's, and must not take their place.
+void restart_statistics_in_child() {
+    if (record.identity.pid == 0 || mutex.held()) return;
+    mutex.reset();
+    const Identity parent = record.identity;
+    record.identity.pid = getpid();
+    for (Product& product : products) {
+        const std::optional<Text> name = expand_file_name(product.pattern(), record.identity);
+        product.wanted &= name != expand_file_name(product.pattern(), parent);
+        product.file().set_name(first_directory.data(), name);
+    }
+    wait_for_next_step();
 }
 
 }  // namespace pinmalloc::runtime

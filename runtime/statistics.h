@@ -1,10 +1,12 @@
-// Statistics at exit. Nothing here does anything unless they are wanted.
+// When the statistics and the profile are written: at the start, as the heap's peak rises, and at
+// exit. Nothing here does anything unless one of them is wanted.
 #pragma once
 
 namespace pinmalloc::runtime {
 
-void prepare_statistics();
-void prepare_statistics_in_child();
-void write_statistics();
+void start_statistics();
+void update_statistics();
+void finish_statistics();
+void restart_statistics_in_child();
 
 }  // namespace pinmalloc::runtime

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/failure.h"
+#include "base/tally.h"
 #include "report/subscribers.h"
 
 namespace pinmalloc::runtime {
@@ -14,7 +15,10 @@ Failure start_watching();
 
 inline Failure watch_and_subscribe(const Subscriber& subscriber) {
     if (const Failure failure = start_watching()) return failure;
-    return subscribe(subscriber);
+    if (const Failure failure = subscribe(subscriber)) return failure;
+    process_tally.coverage = coverage();
+    ++process_tally.handlers_registered;
+    return {};
 }
 
 }  // namespace pinmalloc::runtime

@@ -111,7 +111,7 @@ void look_at_coverage() {
 }
 
 void join() {
-    if (libpinmalloc.settings().stats_wanted()) tally = libpinmalloc.tally;
+    if (libpinmalloc.settings().counts_wanted()) tally = libpinmalloc.tally;
     fork_is_a_release = fork_takes_pinned_pages();
     prepare_slots();
     libpinmalloc.join(participant);

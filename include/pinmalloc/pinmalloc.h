@@ -109,7 +109,36 @@ enum pinmalloc_counter_id {
     PINMALLOC_RETAINED_BYTES = 2, /* of the address space, free but not yet released */
     PINMALLOC_RELEASED_BYTES = 3, /* released by the heap so far */
     PINMALLOC_REPORTS = 4,        /* releases that handlers were told of so far */
-    PINMALLOC_REPORTED_BYTES = 5  /* and their total size */
+    PINMALLOC_REPORTED_BYTES = 5, /* and their total size */
+
+    PINMALLOC_PEAK_USED_BYTES = 6,      /* the most that PINMALLOC_USED_BYTES has been */
+    PINMALLOC_PEAK_RSS_BYTES = 7,       /* the most that the whole process has had resident */
+    PINMALLOC_REUSED_BYTES = 8,         /* served from retained pages, and so with no page fault */
+    PINMALLOC_ELAPSED_NANOSECONDS = 9,  /* since pinmalloc was loaded */
+    PINMALLOC_LOADING = 10,             /* an enum pinmalloc_loading */
+    PINMALLOC_HANDLERS_REGISTERED = 11, /* so far, those of pinmalloc's caches too */
+
+    /* The rest are counted only while statistics or a profile are turned on. Times are summed over
+     * threads, and all but the first are of all the caches of <pinmalloc/cache.h>. */
+    PINMALLOC_HANDLER_NANOSECONDS = 12,
+    PINMALLOC_PEAK_PINNED_BYTES = 13,
+    PINMALLOC_REGISTER_NANOSECONDS = 14,
+    PINMALLOC_ALL_CACHE_HITS = 15,
+    PINMALLOC_ALL_CACHE_MISSES = 16,
+    PINMALLOC_ALL_CACHE_EVICTIONS = 17,
+    PINMALLOC_ALL_CACHE_INVALIDATIONS = 18,
+    /* Registrations that were made but not kept: */
+    PINMALLOC_UNCACHED_UNWATCHED = 19,     /* a release of their memory might not be seen */
+    PINMALLOC_UNCACHED_PRIVATE = 20,       /* private, or passed through by libpinmalloc-verbs */
+    PINMALLOC_UNCACHED_OVER_BUDGET = 21,   /* there was no room */
+    PINMALLOC_UNCACHED_DURING_RELEASE = 22 /* their pages were being released */
+};
+
+enum pinmalloc_loading {
+    PINMALLOC_LOADED_LINKED = 1,
+    PINMALLOC_LOADED_PRELOADED = 2,
+    PINMALLOC_LOADED_LATE = 3,  /* behind libc, as by dlopen */
+    PINMALLOC_LOADED_STATIC = 4 /* in a fully static program */
 };
 
 /* A counter's value; 0 for one that this version or this memory manager does not keep. */

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/setting_problems.h"
-#include "runtime/statistics_file.h"
+#include "runtime/identity.h"
 #include "tests/fuzz/fuzz.h"
 
 using namespace pinmalloc;

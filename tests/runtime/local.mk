@@ -14,7 +14,7 @@ EXTRA_DIST += \
     tests/runtime/foreign_lam_test.sh tests/runtime/foreign_lam.c tests/runtime/foreign_lam_user.c
 
 TESTS += tests/runtime/statistics_test.sh
-EXTRA_DIST += tests/runtime/statistics_test.sh
+EXTRA_DIST += tests/runtime/grower.c tests/runtime/statistics_test.sh
 
 if MANAGER_BUNDLED
 check_PROGRAMS += tests/runtime/fork_test
@@ -28,3 +28,12 @@ EXTRA_DIST += \
     tests/runtime/neighbours_test.sh tests/runtime/busy.c tests/runtime/failing_new.cc \
     tests/runtime/plugin_host.c tests/runtime/own_malloc.cc tests/runtime/tracer.c \
     tests/runtime/archive_plugin.c
+
+if MANAGER_BUNDLED
+check_PROGRAMS += tests/runtime/queue_test
+TESTS += tests/runtime/queue_test
+tests_runtime_queue_test_SOURCES = tests/runtime/queue_test.cc
+tests_runtime_queue_test_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_runtime_queue_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_runtime_queue_test_LDADD = libpinmalloc.la $(TEST_LIBS)
+endif

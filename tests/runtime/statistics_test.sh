@@ -1,19 +1,22 @@
 #!/bin/bash
-# Statistics at exit.
+# Statistics, on standard error and in files.
 # shellcheck source=tests/support/tap.sh
 . "${top_srcdir:?}/tests/support/tap.sh"
 
 copy_command
 cd "$scratch" || exit
-$CC -fno-builtin -I"$top_srcdir/include" "$top_srcdir/tests/tools/releaser.c" -o releaser \
-    -L.libs -lpinmalloc -Wl,-rpath,"$scratch/.libs"
+for program in tools/releaser runtime/grower; do
+    $CC -fno-builtin -I"$top_srcdir/include" "$top_srcdir/tests/$program.c" -o "${program#*/}" \
+        -L.libs -lpinmalloc -Wl,-rpath,"$scratch/.libs"
+done
 
 figures_are_true() {
     "$pinmalloc" run --stats=json ./releaser 2>&1 | jq -es 'length == 1 and (.[0] |
         .rank == null and .heap_used_bytes >= 8 * 1048576 and .heap_used_bytes < 16 * 1048576 and
         .heap_mapped_bytes >= .heap_used_bytes and .released_bytes >= 16 * 1048576 and
         .reported_bytes >= 16 * 1048576 and .reports >= 1 and .handler_nanoseconds >= 1e7 and
-        .cache_hits == 0)'
+        .cache_hits == 0 and .format_version == 2 and
+        .finished and .handler_registered and .coverage % 2 == 1 and .loading == "preloaded")'
 }
 
 text_is_the_default() {
@@ -67,6 +70,89 @@ data_stays_clean() {
     [[ -e data && ! -s data ]]
 }
 
+# The jemalloc manager keeps no peak.
+has_peak() { ! grep -qx mallctl "$top_builddir/libpinmalloc.exports"; }
+
+# peak_is FILE MIB: to a tenth.
+peak_is() { jq -e ".peak_used_bytes / 1048576 / $2 | . > 0.9 and . < 1.1" "$1"; }
+
+survives_a_kill() {
+    local size
+    for size in 13 50 211; do
+        PINMALLOC_STATS_FILE=killed.json ./grower $size kill || [[ $? == 137 ]]
+        peak_is killed.json $size
+        jq -e "(.finished or .handler_registered | not) and .loading == \"linked\" and
+            .peak_rss_bytes > $size * 0.9 * 1048576" killed.json
+    done
+}
+
+never_half_written() {
+    local grower text reads=0
+    mkdir whole
+    PINMALLOC_STATS_FILE=whole/stats.json ./grower 1
+    PINMALLOC_STATS_FILE=whole/stats.json ./grower 400 &
+    grower=$!
+    while kill -0 $grower 2>/dev/null; do
+        read -r text <whole/stats.json
+        [[ $text == '{"pid"'*'}' ]]
+        ((++reads))
+    done
+    wait $grower
+    [[ $reads -gt 10 && $(ls -A whole) == stats.json ]]
+}
+
+# keeps_the_ranks_figures MIB SCRIPT
+keeps_the_ranks_figures() {
+    local shell
+    for shell in bash sh; do
+        "$pinmalloc" run --stats-file=wrapped.json -- $shell -c "$2"
+        jq -e '.program == "grower" and .finished' wrapped.json
+        (($1 == 0)) || peak_is wrapped.json "$1"
+    done
+}
+
+next_run_replaces_a_bigger() {
+    "$pinmalloc" run --stats-file=again.json ./grower 40
+    "$pinmalloc" run --stats-file=again.json -- bash -c './grower 20; :'
+    peak_is again.json 20
+}
+
+job_in_the_name() {
+    SLURM_JOB_ID=4711 PMI_RANK=0 "$pinmalloc" run --stats-file=%j-%r.json ./grower 1
+    jq -e '.job == "4711"' 4711-0.json
+    PBS_JOBID=../up "$pinmalloc" run --stats-file=%j.json ./grower 1
+    jq -e '.job == "../up"' .._up.json
+}
+
+names_stay_text() {
+    cp grower $'a"b\\c\n\xff'
+    SLURM_JOB_ID=$'"}\e' PINMALLOC_STATS_FILE=names.json ./$'a"b\\c\n\xff' 1
+    jq -e '.program == "a\"b\\c\n\ufffd" and .job == "\"}\u001b"' names.json
+    iconv -f UTF-8 names.json
+}
+
+# bash takes a descriptor that it finds open for one of its own, and puts it back.
+descriptors_are_the_programs() {
+    local number
+    for number in 3 10 100 200 255 1000; do
+        "$pinmalloc" run --stats -- bash -c "exec $number>chosen; echo data >&$number" 2>said
+        [[ $(<chosen) == data ]]
+    done
+    ls /proc/self/fd >without
+    "$pinmalloc" run --stats --profile=heap ls /proc/self/fd | diff without -
+}
+
+outlives_an_atexit_close() {
+    "$pinmalloc" run --stats ls 2>&1 >/dev/null | grep released_bytes
+}
+
+link_stays_a_link() {
+    ln -s target.json link.json
+    "$pinmalloc" run --stats-file=link.json ./releaser
+    [[ -L link.json ]]
+    jq -e .finished target.json
+}
+
 if replaces_malloc; then
     check_with jq "the figures are true, and outlive standard error" figures_are_true
     check "text is the default" text_is_the_default
@@ -79,6 +165,19 @@ if replaces_malloc; then
         streams_keep_their_contents
     check_with jq "any other is replaced" old_file_is_replaced
     check "a file that took the number of standard error stays clean" data_stays_clean
+    check "every descriptor is the program's to choose" descriptors_are_the_programs
+    check "they outlive a close of standard error at exit" outlives_an_atexit_close
+    check_with jq "a link is written through" link_stays_a_link
+    if has_peak; then
+        check_with jq "the peak survives a kill" survives_a_kill
+        check "the file is never half written" never_half_written
+        check_with jq "a wrapping shell leaves its rank's figures" \
+            keeps_the_ranks_figures 30 'ls; ./grower 30; ./grower 5; ls; :'
+        check_with jq "even those of a tiny rank" keeps_the_ranks_figures 0 './grower 0; :'
+        check_with jq "the next run replaces them" next_run_replaces_a_bigger
+        check_with jq "%j is the job's id" job_in_the_name
+        check_with jq "names stay text" names_stay_text
+    fi
 else
     skip "statistics" "this memory manager leaves malloc alone"
 fi

@@ -46,6 +46,7 @@ int run(Arguments arguments) {
                                  option{"verbs", no_argument, nullptr, 'v'},
                                  option{"stats", optional_argument, nullptr, 's'},
                                  option{"stats-file", required_argument, nullptr, 'f'},
+                                 option{"profile", required_argument, nullptr, 'p'},
                                  option{"help", no_argument, nullptr, 'h'},
                                  option{}};
     char** const argv = arguments.data() - 1;  // getopt skips the first word, "run".
@@ -72,6 +73,10 @@ int run(Arguments arguments) {
                 set_from_option<kind::Path>("--stats-file", "PINMALLOC_STATS_FILE",
                                             with_home(optarg).c_str());
                 turn_statistics_on();
+                break;
+            case 'p':
+                set_from_option<kind::Path>("--profile", "PINMALLOC_PROFILE_FILE",
+                                            with_home(optarg).c_str());
                 break;
             case ':': throw usage_error(word + " needs a value");
             default: throw usage_error("'" + word + "' is not an option of run");

@@ -1,0 +1,51 @@
+#include "profile/file.h"
+
+#include <cinttypes>
+
+namespace pinmalloc::profile {
+namespace {
+
+// The second pair is for all that was ever allocated. pprof leaves it out if it equals the first.
+void put_amount(Output& output, Amount amount) {
+    output.print("%" PRId64 ": %" PRId64 " [%" PRId64 ": %" PRId64 "] @", amount.blocks,
+                 amount.bytes, amount.blocks, amount.bytes);
+}
+
+}  // namespace
+
+void write_profile(Output& output, Comment comment, const Sites& sites, const Objects& objects) {
+    Amount total;
+    for (const Site* site : sites.all()) {
+        total.bytes += sites.at_peak(*site).bytes;
+        total.blocks += sites.at_peak(*site).blocks;
+    }
+    output.put("heap profile: ");
+    put_amount(output, total);
+    output.put(" heapprofile\n# pinmalloc ");
+    comment.write(output, comment.context);
+
+    for (const Site* site : sites.all()) {
+        if (!sites.has_figures(*site)) continue;
+        output.print("# exit %" PRId64 " released %zu lost %" PRIu64 "\n", site->live.bytes,
+                     site->released, site->registrations_lost);
+        put_amount(output, sites.at_peak(*site));
+        for (const Address& frame : site->stack.frames()) {
+            // gperftools' pprof steps back from each return address to its call, but for the first.
+            output.put(" 0x");
+            output.put_hex(&frame == site->stack.room.data() ? frame - 1 : frame);
+        }
+        output.put("\n");
+    }
+
+    output.put("\nMAPPED_LIBRARIES:\n");
+    objects.for_each([&](const Object& object) {
+        output.print("%08" PRIxPTR "-%08" PRIxPTR " r-xp %08zx 00:00 0 ",
+                     object.code.begin + object.shift, object.code.end + object.shift,
+                     object.file_offset);
+        output.put(object.path.data());
+        output.put("\n");
+    });
+    output.put("# end\n");
+}
+
+}  // namespace pinmalloc::profile

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <pinmalloc/pinmalloc.h>
+
+namespace pinmalloc::runtime {
+
+// At start-up, while the environment is as the loader saw it.
+void start_counters();
+
+// pinmalloc_counter(). Allocates nothing.
+std::size_t counter(pinmalloc_counter_id id);
+
+}  // namespace pinmalloc::runtime

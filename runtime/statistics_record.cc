@@ -1,0 +1,79 @@
+#include "runtime/statistics_record.h"
+
+#include <cinttypes>
+
+#include "base/tally.h"
+#include "base/utf8.h"
+#include "report/coverage.h"
+#include "runtime/counters.h"
+
+namespace pinmalloc::runtime {
+namespace {
+
+// Both formats are keys with JSON values. Only what stands between them differs.
+class Members {
+  public:
+    Members(Output& output, bool json) : output_(output), json_(json) {}
+
+    void literal(const char* key, const char* value) {
+        output_.print(json_ ? R"(, "%s": %s)" : "\n  %-23s %14s", key, value);
+    }
+    void number(const char* key, std::optional<std::uint64_t> value) {
+        value ? literal(key, format_text("%" PRIu64, *value).data()) : literal(key, "null");
+    }
+    void boolean(const char* key, bool value) { literal(key, value ? "true" : "false"); }
+
+    // An empty one is null.
+    void text(const char* key, std::string_view value) {
+        if (value.empty()) return literal(key, "null");
+        const int room = std::max(13 - static_cast<int>(value.size()), 0);
+        json_ ? literal(key, "\"") : output_.print("\n  %-23s %*s", key, room, "\"");
+        escaped(value);
+        output_.put("\"");
+    }
+
+    void escaped(std::string_view text) {
+        for_each_character(text, [&](char32_t code, std::string_view bytes) {
+            const bool plain = !is_control(code) && code != '"' && code != '\\';
+            plain ? output_.put(bytes) : output_.print("\\u%04x", static_cast<unsigned>(code));
+        });
+    }
+
+  private:
+    Output& output_;
+    bool json_;
+};
+
+}  // namespace
+
+void Record::measure() { std::ranges::transform(figures, values.begin(), counter, &Figure::id); }
+
+void Record::write(Output& output, const Claim* claim, bool json) const {
+    Members members(output, json);
+    if (json) {
+        output.print(R"({"pid": %d)", identity.pid);
+        members.number("rank", identity.rank);
+    } else {
+        output.put("pinmalloc: statistics of ");
+        members.escaped(identity.program.data());
+        output.print(" (process %d", identity.pid);
+        if (identity.rank) output.print(", rank %zu", *identity.rank);
+        output.put(")");
+    }
+    members.number("format_version", statistics_format_version);
+    if (claim != nullptr) members.text("claim", claim->as_text().data());
+    if (json) members.text("program", identity.program.data());
+    members.text("host", identity.host.data());
+    members.text("job", identity.job.data());
+    members.boolean("finished", finished);
+    members.text("loading", loading_names[counter(PINMALLOC_LOADING)]);
+    const bool any_handler = process_tally.handlers_registered != 0;
+    members.boolean("handler_registered", any_handler);
+    // Finding it out makes real releases, so it is known only where a handler has needed it.
+    const std::uint64_t coverage = process_tally.coverage & ~dropped_coverage();
+    members.number("coverage", any_handler ? std::optional(coverage) : std::nullopt);
+    for (std::size_t i = 0; i < figures.size(); ++i) members.number(figures[i].name, values[i]);
+    output.put(json ? "}\n" : "\n");
+}
+
+}  // namespace pinmalloc::runtime
