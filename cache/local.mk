@@ -30,7 +30,7 @@ cache_libcore_la_SOURCES += cache/backends/no_verbs.cc
 endif
 
 lib_LTLIBRARIES += libpinmalloc-cache.la
-pkginclude_HEADERS += include/pinmalloc/cache.h
+pkginclude_HEADERS += include/pinmalloc/cache.h include/pinmalloc/hold.hpp
 pkgconfig_DATA += pinmalloc-cache.pc
 libpinmalloc_cache_la_SOURCES =
 libpinmalloc_cache_la_LIBADD = cache/libcore.la base/libbase.la libpinmalloc.la
