@@ -37,6 +37,8 @@ PINMALLOC_MEMORY_MANAGER
 PINMALLOC_DEPENDENCY([CHECK], [check], [check >= 0.13], [check], [the tests])
 PINMALLOC_DEPENDENCY([URING], [liburing], [liburing >= 2.2], [liburing-dev], [io_uring support])
 PINMALLOC_DEPENDENCY([VERBS], [verbs], [libibverbs >= 1.12], [libibverbs-dev], [libibverbs support])
+PINMALLOC_DEPENDENCY([JANSSON], [jansson], [jansson >= 2.11], [libjansson-dev], [pinmalloc report])
+PINMALLOC_DEPENDENCY([DW], [libdw], [libdw], [libdw-dev], [names of functions in that report])
 PINMALLOC_DEPENDENCY([FABRIC], [libfabric], [libfabric], [libfabric-dev], [tests beside libfabric])
 PINMALLOC_DEPENDENCY([UCX], [ucx], [ucx], [libucx-dev], [tests and benchmarks beside UCX])
 

@@ -58,6 +58,7 @@ endif
 include tests/examples/local.mk
 include tests/mpi/local.mk
 include tests/packaging/local.mk
+include tests/profile/local.mk
 include tests/soak/local.mk
 endif
 include tests/base/local.mk

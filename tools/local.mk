@@ -17,3 +17,28 @@ dist_man_MANS = tools/pinmalloc.1
 
 # Where the libraries are installed, as seen from the command, so that a prefix can be moved.
 tools_pinmalloc_CPPFLAGS += -DLIBDIR='"$(libdir)"' -DBINDIR='"$(bindir)"'
+
+if HAVE_JANSSON
+tools_pinmalloc_CPPFLAGS += $(JANSSON_CFLAGS) $(DW_CFLAGS)
+tools_pinmalloc_LDADD += $(JANSSON_LIBS) $(DW_LIBS)
+tools_pinmalloc_SOURCES += \
+    tools/report/advice.cc \
+    tools/report/html.cc \
+    tools/report/input.cc tools/report/input.h \
+    tools/report/json.cc \
+    tools/report/json_value.h \
+    tools/report/profile.cc \
+    tools/report/report.cc \
+    tools/report/sites.cc tools/report/sites.h \
+    tools/report/summary.cc tools/report/summary.h \
+    tools/report/symbols.h \
+    tools/report/text.cc \
+    tools/report/words.cc tools/report/words.h
+if HAVE_DW
+tools_pinmalloc_SOURCES += tools/report/symbols.cc
+else
+tools_pinmalloc_SOURCES += tools/report/no_symbols.cc
+endif
+else
+tools_pinmalloc_SOURCES += tools/report/no_report.cc
+endif

@@ -10,6 +10,7 @@ namespace pinmalloc::tools {
 namespace {
 
 constexpr const char* usage = R"(Usage: pinmalloc run [OPTION...] [--] PROGRAM [ARGUMENT...]
+       pinmalloc report [--json | --html[=FILE]] FILE...
        pinmalloc doctor [--json]
        pinmalloc --help | --version
 
@@ -17,7 +18,13 @@ run      Executes PROGRAM with pinmalloc preloaded.
   --mpi              Also tell the registration caches of UCX, libfabric and Open MPI.
   --verbs            Also cache the registrations of ibv_reg_mr.
   --stats[=FORMAT]   Write statistics at exit, as text or json.
-  --stats-file=FILE  Write them to FILE. %r is the MPI rank, %p the process id, %h the host.
+  --stats-file=FILE  Keep them in FILE, which survives a kill. %r is the MPI rank, %p the
+                     process id, %h the host, %j the job.
+  --profile=FILE     Keep a profile of the heap and its releases in FILE, named the same way.
+
+report   Merges the ranks' statistics and profiles into one screen, with advice.
+  --json             Answer in JSON.
+  --html[=FILE]      Write one page with plots.
 
 doctor   Proves which releases are seen, and examines this machine. Exits with 1 if a cache
          of registrations would be unsafe.
@@ -27,9 +34,10 @@ Settings, which are environment variables:
 )";
 
 int dispatch(Arguments arguments) {
-    if (arguments.empty()) throw usage_error("a command is missing: run or doctor");
+    if (arguments.empty()) throw usage_error("a command is missing: run, report or doctor");
     const std::string command = arguments.front();
     if (command == "run") return run(arguments.subspan(1));
+    if (command == "report") return report(arguments.subspan(1));
     if (command == "doctor") return doctor(arguments.subspan(1));
     if (command == "--help" || command == "-h" || command == "help") return help();
     if (command != "--version" && command != "-V") {

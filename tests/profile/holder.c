@@ -1,0 +1,188 @@
+/* holder SCENARIO: allocates in known amounts, in functions of known names. It is built without
+ * frame pointers. */
+#include <dlfcn.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MIB ((size_t)1 << 20)
+#define FUNCTION __attribute__((noinline))
+
+/* Each block leads to the one before it. */
+struct block {
+    struct block* older;
+};
+static _Thread_local struct block* newest;
+
+static inline __attribute__((always_inline)) void keep(struct block* block) {
+    block->older = newest;
+    newest = block;
+}
+
+static void free_all(void) {
+    while (newest != NULL) {
+        struct block* block = newest;
+        newest = block->older;
+        free(block);
+    }
+}
+
+FUNCTION void scratch(size_t size) { free(memset(malloc(size), 1, 8)); }
+
+/* Each block is one that scratch() has just freed, so it never comes straight from a refill. */
+FUNCTION void hold_small(size_t bytes) {
+    for (size_t i = 0; i < bytes / 96; ++i) {
+        scratch(96);
+        keep(malloc(96));
+    }
+}
+
+FUNCTION void hold_zeroed(size_t bytes) {
+    for (size_t i = 0; i < bytes / 4096; ++i) {
+        struct block* block = calloc(1, 4096);
+        if (block->older != NULL || ((char*)block)[4095] != 0) abort();
+        ((char*)block)[4095] = 1;
+        keep(block);
+    }
+}
+
+FUNCTION void hold_grown(size_t bytes) {
+    for (size_t i = 0; i < bytes / 2048; ++i) {
+        char* block = realloc(memset(malloc(100), 7, 100), 2048);
+        if (block[99] != 7) abort();
+        keep((struct block*)block);
+    }
+}
+
+FUNCTION void hold_large(size_t bytes) {
+    for (size_t i = 0; i < bytes / MIB; ++i) keep(aligned_alloc(4096, MIB));
+}
+
+FUNCTION void leak(void) { keep(malloc(5 * MIB)); }
+
+static void mixed(void) {
+    hold_zeroed(20 * MIB);
+    free_all();
+    hold_small(60 * MIB);
+    hold_zeroed(16 * MIB);
+    hold_grown(12 * MIB);
+    hold_large(8 * MIB);
+}
+
+static void* in_thread(void* unused) {
+    (void)unused;
+    hold_small(8 * MIB);
+    return newest;
+}
+
+/* The main thread frees it all. */
+static void threads(void) {
+    pthread_t all[6];
+    void* lists[6];
+    for (int i = 0; i < 6; ++i) pthread_create(&all[i], NULL, in_thread, NULL);
+    for (int i = 0; i < 6; ++i) pthread_join(all[i], &lists[i]);
+    for (int i = 0; i < 6; ++i) {
+        newest = lists[i];
+        free_all();
+    }
+}
+
+static void* churn(void* unused) {
+    for (;;) {
+        scratch(MIB);
+        munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+    }
+    return unused;
+}
+
+static void unmap_a_page(int number) {
+    (void)number;
+    munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+}
+
+/* Another thread is in the profiler for most of the time. */
+static void forks_and_signals(void) {
+    pthread_t thread;
+    signal(SIGUSR1, unmap_a_page);
+    pthread_create(&thread, NULL, churn, NULL);
+    for (int i = 0; i < 100; ++i) {
+        int status = 0;
+        pthread_kill(thread, SIGUSR1);
+        if (fork() == 0) {
+            hold_large(2 * MIB);
+            exit(0);
+        }
+        if (wait(&status) < 0 || status != 0) abort();
+    }
+}
+
+static void on_signal(int number) { keep(malloc(number * MIB)); }
+
+FUNCTION void interrupted(void) {
+    signal(SIGUSR1, on_signal);
+    if (raise(SIGUSR1) != 0) abort();
+}
+
+/* The compiler must realign this one's stack, and describes its frame with expressions. */
+FUNCTION void realigned(size_t length) {
+    _Alignas(128) volatile char aligned[128];
+    volatile char varying[length];
+    aligned[0] = varying[0] = 0;
+    hold_large(8 * MIB);
+    if (aligned[0] != varying[0]) abort();
+}
+
+FUNCTION void call_plugin(const char* path, const char* name, size_t bytes) {
+    void* plugin = dlopen(path, RTLD_NOW);
+    void* (*function)(size_t) = (void* (*)(size_t))dlsym(plugin, name);
+    keep(function(bytes));
+    dlclose(plugin);
+}
+
+FUNCTION void unmapper(void) {
+    for (int i = 0; i < 10; ++i) {
+        if (munmap(mmap(NULL, 4 * MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4 * MIB) !=
+            0)
+            abort();
+    }
+}
+
+/* Every bit of `path` is one more call, so no two have the same stack. */
+FUNCTION void wander(unsigned path) {
+    if (path == 1) {
+        scratch(MIB);
+    } else if (path % 2 == 0) {
+        wander(path / 2);
+        __asm__ volatile("nop");
+    } else {
+        wander(path / 2);
+        __asm__ volatile("nop; nop");
+    }
+}
+
+int main(int argc, char** argv) {
+    const char* scenario = argc > 1 ? argv[1] : "";
+    if (strcmp(scenario, "mixed") == 0 || strcmp(scenario, "killed") == 0) mixed();
+    if (strcmp(scenario, "killed") == 0) raise(SIGKILL);
+    if (strcmp(scenario, "threads") == 0) threads();
+    if (strcmp(scenario, "forks") == 0) forks_and_signals();
+    if (strcmp(scenario, "signal") == 0) interrupted();
+    if (strcmp(scenario, "realigned") == 0) realigned(argc);
+    if (strcmp(scenario, "unmap") == 0) unmapper();
+    if (strcmp(scenario, "plugins") == 0) {
+        call_plugin("./first.so", "in_first", 30 * MIB);
+        call_plugin("./other.so", "in_other", 20 * MIB);
+    }
+    if (strcmp(scenario, "wander") == 0) {
+        hold_large(8 * MIB);
+        for (unsigned path = 1; path < 100000; ++path) wander(path);
+    }
+    free_all();
+    leak();
+    return 0;
+}

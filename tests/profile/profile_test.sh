@@ -1,0 +1,140 @@
+#!/bin/bash
+# The profiler, through pinmalloc report and pprof.
+# shellcheck source=tests/support/tap.sh
+# shellcheck disable=SC2016 # The dollars are jq's.
+. "${top_srcdir:?}/tests/support/tap.sh"
+grep -q 'define HAVE_JANSSON' "$top_builddir/config.h" || skip_all "Jansson is not installed"
+grep -q 'define HAVE_DW' "$top_builddir/config.h" || skip_all "libdw is not installed"
+command -v jq >/dev/null || skip_all "jq is not installed"
+
+copy_command
+cd "$scratch" || exit
+sources=$top_srcdir/tests/profile
+flags=(-O2 -gdwarf-4 -fomit-frame-pointer -fno-optimize-sibling-calls -fno-builtin)
+$CC "${flags[@]}" "$sources/holder.c" -o holder -pthread -ldl
+
+# profile COMMAND...
+profile() {
+    rm -f heap
+    timeout 60 "$pinmalloc" run --profile=heap -- "$@"
+}
+
+# shows CONDITION: true of the report's profile. `near` is within a tenth, in MiB.
+shows() {
+    "$pinmalloc" report heap
+    "$pinmalloc" report --json heap | jq -e '
+        def near($mib): (. // 0) / 1048576 / $mib | . > 0.9 and . < 1.1;
+        def of($name): first(.[] | select(.function == $name)) // {};
+        .profile | '"$1"
+}
+
+peak_is_shared_out() {
+    shows '.peak | .[0].function == "hold_small" and (.[0].bytes | near(60)) and
+        (of("hold_zeroed").bytes | near(16)) and (of("hold_grown").bytes | near(12)) and
+        of("hold_large").bytes >= 2 * 1048576 and (of("scratch").bytes // 0) < 1048576'
+}
+
+peak_and_exit() {
+    profile ./holder mixed
+    peak_is_shared_out
+    shows '.peak | of("hold_large") | .bytes == 8 * 1048576 and (.source | test("^holder.c:[0-9]+$"))'
+    shows '.exit | .[0].function == "leak" and (map(.bytes) | add | near(5))'
+}
+
+survives_a_kill() {
+    profile ./holder killed || [[ $? == 137 ]]
+    peak_is_shared_out
+    shows '.exit == []'
+}
+
+frees_by_other_threads() {
+    profile ./holder threads
+    shows '(.peak[0].bytes | near(48)) and .peak[0].callers[0] == "in_thread" and
+        (.exit | map(.bytes) | add | near(5))'
+}
+
+under_a_layer() {
+    PINMALLOC_CHECK=on profile ./holder threads
+    shows '(.peak[0].bytes | near(48)) and (.exit | map(.bytes) | add | near(5))'
+}
+
+# is_called_by SCENARIO FUNCTION CALLERS
+is_called_by() {
+    profile ./holder "$1"
+    shows ".peak[0] | .function == \"$2\" and .callers[:2] == $3"
+}
+
+through_three_languages() {
+    gfortran "${flags[@]}" -c "$sources/languages.f90" -o solve.o
+    $CXX "${flags[@]}" "$sources/languages.cc" solve.o -o languages "$(gfortran -print-file-name=libgfortran.so)"
+    profile ./languages
+    shows '.peak | (.[0].function | test("mesh::refine<double>")) and (.[0].bytes | near(40)) and
+        .[0].callers[:3] == ["build_mesh", "solve", "main"] and of("solve").bytes == 16 * 1048576'
+}
+
+# They are of one size, so the second takes the place of the first.
+unloaded_plugins() {
+    local name
+    for name in first other; do
+        echo "#include <stdlib.h>
+            void* in_$name(size_t size) { return malloc(size); }" |
+            $CC "${flags[@]}" -shared -fPIC -x c - -o $name.so
+    done
+    profile ./holder plugins
+    (cd / && "$pinmalloc" report "$scratch/heap" | grep in_other)
+    shows '.peak | map([.function, .bytes / 1048576, .callers[0]])[:2] ==
+        [["in_first", 30, "call_plugin"], ["in_other", 20, "call_plugin"]]'
+}
+
+releases_without_a_cache() {
+    profile ./holder unmap
+    shows '.released | of("unmapper").bytes == 40 * 1048576'
+}
+
+lost_registrations() {
+    $CC "${flags[@]}" -I"$top_srcdir/include" "$sources/loser.c" -o loser \
+        -L.libs -Wl,-rpath,"$scratch/.libs" -lpinmalloc-cache -lpinmalloc
+    profile ./loser
+    shows '.lost_registrations | map([.function, .count]) == [["culprit", 200]]'
+    "$pinmalloc" report --json heap | jq -e '.processes[0] | .cache_hits == 199 and
+        .peak_pinned_bytes == 2 * 1048576 and .register_nanoseconds >= 201 * 1e5 and
+        .uncached_private == 1 and .handler_registered'
+}
+
+endless_stacks() {
+    profile ./holder wander
+    shows '.peak[0].function == "hold_large"'
+    "$pinmalloc" report --json heap | jq -e '.processes[0].peak_rss_bytes < 30e6'
+}
+
+stripped_program() {
+    strip -o stripped holder
+    profile ./stripped realigned
+    shows '.peak[0].function | test("^stripped\\+0x[0-9a-f]+$")'
+}
+
+# opens_in PPROF
+opens_in() {
+    profile ./holder mixed
+    "$1" --text holder heap 2>&1 | tee said
+    grep -m 1 -E '^ *[0-9.]+(MB)? +[0-9.]+%' said | grep -E '^ *(5[4-9]|6[0-5])\..* hold_small'
+}
+
+check "the peak and the exit, by function" peak_and_exit
+check "the peak survives a kill" survives_a_kill
+check "blocks that another thread frees" frees_by_other_threads
+check "the same in the checking mode" under_a_layer
+check "a stack that is realigned" is_called_by realigned hold_large '["realigned", "main"]'
+if [[ $(uname -m) == x86_64 ]]; then
+    check "a stack through a signal handler" is_called_by signal on_signal '["interrupted", "main"]'
+fi
+check_with gfortran "a stack through C++ and Fortran" through_three_languages
+check "plug-ins that have been unloaded, at one address" unloaded_plugins
+check "the calls that release" releases_without_a_cache
+check "the call that makes a cache lose its registrations" lost_registrations
+check "forks and signals while another thread is in the profiler" profile ./holder forks
+check "100,000 different stacks take little memory" endless_stacks
+check "a stripped program gives offsets" stripped_program
+pprof=$(command -v pprof || echo google-pprof)
+check_with "$pprof" "pprof opens it" opens_in "$pprof"
+finish

@@ -1,0 +1,92 @@
+// Reads what profile/file.cc writes.
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
+#include <set>
+
+#include "tools/report/input.h"
+
+namespace pinmalloc::tools {
+namespace {
+
+struct Segment {
+    std::uint64_t begin = 0;
+    std::uint64_t offset = 0;
+    std::string_view object;
+};
+
+// By their ends.
+using Segments = std::map<std::uint64_t, Segment>;
+
+// The ranks of a job have the same few paths.
+std::string_view intern(const std::string& path) {
+    static std::set<std::string> paths;
+    return *paths.insert(path).first;
+}
+
+[[noreturn]] void refuse(const std::string& line) {
+    throw BadInput("it has a damaged line: " + line.substr(0, 60));
+}
+
+Segments parse_segments(std::string_view text) {
+    Segments segments;
+    for (std::string line; (line = take_line(text)) != "# end";) {
+        Segment segment;
+        std::uint64_t end = 0;
+        int path = 0;
+        sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %*s %n", &segment.begin,
+               &end, &segment.offset, &path);
+        if (text.empty()) throw BadInput("it is cut off");
+        if (path == 0) refuse(line);
+        segment.object = intern(line.substr(path));
+        segments[end] = segment;
+    }
+    return segments;
+}
+
+std::vector<Frame> parse_frames(const char* text, const Segments& segments) {
+    std::vector<Frame> frames;
+    for (char* rest = nullptr;; text = rest) {
+        const std::uint64_t address = strtoull(text, &rest, 16);
+        if (rest == text) return frames;
+        // A call may be its segment's last instruction.
+        const auto found = segments.lower_bound(address);
+        if (found == segments.end() || address <= found->second.begin) {
+            frames.push_back({{}, address});
+        } else {
+            const Segment& segment = found->second;
+            frames.push_back({segment.object, address - segment.begin + segment.offset});
+        }
+    }
+}
+
+}  // namespace
+
+std::vector<Stack> parse_profile(std::string_view text) {
+    const std::size_t maps_at = text.find("MAPPED_LIBRARIES:");
+    if (maps_at == std::string_view::npos) throw BadInput("it is cut off");
+    std::string_view maps = text.substr(maps_at);
+    take_line(maps);
+    const Segments segments = parse_segments(maps);
+
+    std::vector<Stack> stacks;
+    Stack next;
+    for (text = text.substr(0, maps_at); !text.empty();) {
+        const std::string line(take_line(text));
+        if (line.empty() || line[0] == '#') {
+            sscanf(line.c_str(), "# exit %" SCNu64 " released %" SCNu64 " lost %" SCNu64,
+                   &next.exit_bytes, &next.released_bytes, &next.lost_registrations);
+            continue;
+        }
+        int frames = 0;
+        sscanf(line.c_str(), "%*u: %" SCNu64 " [%*u: %*u] @%n", &next.peak_bytes, &frames);
+        if (frames == 0) refuse(line);
+        next.frames = parse_frames(&line[frames], segments);
+        stacks.push_back(std::move(next));
+        next = {};
+    }
+    return stacks;
+}
+
+}  // namespace pinmalloc::tools
