@@ -23,6 +23,8 @@ constexpr Setting row(const char* name, const char* help) {
 }
 
 constexpr std::array table{
+    row<&Settings::disable, kind::Boolean>(
+        "PINMALLOC_DISABLE", "Leaves the program to its usual allocator, and refuses handlers."),
     row<&Settings::retain_limit, kind::Size>(
         "PINMALLOC_RETAIN_LIMIT", "The most free memory that the heap keeps from the kernel."),
     row<&Settings::huge_pages, kind::AutoOnOff>(

@@ -12,6 +12,7 @@ namespace pinmalloc {
 
 // Each member's initialiser is its default, and settings.cc has its row.
 struct Settings {
+    bool disable = false;
     Bytes retain_limit = unlimited;
     Switch huge_pages = Switch::automatic;
     bool check = false;

@@ -78,6 +78,21 @@ class Object {
         }
     }
 
+    // Calls `visit(const char* name, const Symbol&)` for each definition, if there is a GNU hash
+    // table.
+    template <typename Visit>
+    void for_each_definition(Visit visit) const {
+        if (gnu_hash_ == nullptr) return;
+        const std::uint32_t* buckets = gnu_hash_ + 4 + gnu_hash_[2] * (sizeof(Address) / 4);
+        const std::uint32_t* chains = buckets + gnu_hash_[0];
+        for (std::uint32_t index : std::span(buckets, chains)) {
+            for (bool last = index == 0; !last; ++index) {
+                visit(names_ + symbols_[index].st_name, symbols_[index]);
+                last = (chains[index - gnu_hash_[1]] & 1) != 0;
+            }
+        }
+    }
+
   private:
     Reference reference(const Relocation& relocation, const Symbol& named) const;
     bool is_definition(std::uint32_t index, const char* name) const;

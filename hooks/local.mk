@@ -29,6 +29,7 @@ libpinmalloc_la_SOURCES += \
     hooks/interpose/system_calls.cc \
     hooks/interpose/threads.cc hooks/interpose/threads.h \
     hooks/interpose/unloading.cc hooks/interpose/unloading.h \
+    hooks/interpose/withdraw.cc hooks/interpose/withdraw.h \
     hooks/patch/aarch64.cc \
     hooks/patch/machine.h \
     hooks/patch/other.cc \

@@ -12,6 +12,7 @@
 #include "hooks/interpose/neighbours.h"
 #include "hooks/interpose/threads.h"
 #include "hooks/interpose/unloading.h"
+#include "hooks/interpose/withdraw.h"
 #include "hooks/patch/patcher.h"
 #include "malloc/core/fork.h"
 #include "malloc/core/host.h"
@@ -38,6 +39,19 @@ bool is_first_definition(const char* name) {
     return elf::first_definition(name) == elf::own_object().definition(name);
 }
 
+// For PINMALLOC_DISABLE. Another allocator could not free the blocks that we have handed out.
+bool opt_out() {
+    if (elf::fully_static() || memory_manager::counter(PINMALLOC_MAPPED_BYTES) != 0) {
+        warn(
+            "PINMALLOC_DISABLE cannot replace malloc in a program that is static, or that "
+            "allocates before libc has started");
+        return false;
+    }
+    heap::stand_aside();
+    hooks::withdraw();
+    return true;
+}
+
 void start_heap() {
     if constexpr (is_bundled) {
         // A preloaded tool's wrapper may allocate, and the heap reads the clock under its locks.
@@ -49,6 +63,7 @@ void start_heap() {
             return;
         if (bystander) return heap::stand_aside();
         const KeepErrno keep_errno;
+        if (settings().disable && opt_out()) return;
         // new and delete must then reach the program's own functions, which their slow paths do.
         if (!is_first_definition("malloc") || !is_first_definition("free"))
             heap::close_fast_paths();
@@ -75,6 +90,7 @@ void after_restart();
     elf::keep_loaded(&watchers);  // We may be part of a plug-in, and leave hooks everywhere.
     elf::find_list_lock();
     watch_forks();
+    if (settings().disable) return memory_manager::prepare();
     dmtcp::start(after_restart);
     hooks::withdraw_if_late();
     hooks::start_watching_threads();

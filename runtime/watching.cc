@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cerrno>
 
+#include "base/settings.h"
 #include "elf/search_order.h"
 #include "hooks/calls/files.h"
 #include "hooks/interpose/neighbours.h"
@@ -88,6 +89,7 @@ memory_manager::Standing current_standing() {
 }  // namespace
 
 unsigned coverage() {
+    if (settings().disable) return 0;
     const auto [role, rules] = current_standing();
     if (role == Role::none) return 0;
     const unsigned flags = sight(role).flags | (role == Role::in_charge ? rules : 0);
@@ -95,6 +97,7 @@ unsigned coverage() {
 }
 
 Failure start_watching() {
+    if (settings().disable) return {ENOTSUP, "PINMALLOC_DISABLE is set"};
     const Role role = current_standing().role;
     if (role == Role::none) return {ENOTSUP, "pinmalloc was built with --with-memory-manager=none"};
     const Failure blindness = sight(role).blindness;

@@ -15,6 +15,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "compat/ptmalloc/perturb.h"
+#include "elf/next.h"
 #include "malloc/core/host.h"
 #include "malloc/layers/checker.h"
 #include "malloc/pages/process_heap.h"
@@ -124,6 +125,8 @@ extern "C" {
 PINMALLOC_EXPORT int __libc_mallopt(int parameter, int value) noexcept {
     using namespace pinmalloc;
     heap::start_once();  // The call overrides the environment.
+    if (auto* next = elf::next<"mallopt", int(int, int)>(); settings().disable && next != nullptr)
+        return next(parameter, value);
     const auto size = static_cast<std::size_t>(value);
     switch (parameter) {
         case M_TRIM_THRESHOLD: ptmalloc::set_trim_threshold(size); break;

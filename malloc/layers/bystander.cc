@@ -1,18 +1,20 @@
-// Behind libc, as after a late dlopen, another allocator serves malloc. Some calls bind to us all
-// the same: a C++ plug-in's operators, and everything under RTLD_DEEPBIND. Their blocks pass to and
-// from libraries that are bound to that allocator, so they must be its blocks.
+// With PINMALLOC_DISABLE, or behind libc as after a late dlopen, another allocator serves malloc.
+// Some calls bind to us all the same: a C++ plug-in's operators, and everything under
+// RTLD_DEEPBIND. Their blocks pass to and from libraries that are bound to that allocator, so they
+// must be its blocks.
 #include "malloc/layers/bystander.h"
 
-#include "elf/search_order.h"
+#include "elf/next.h"
 #include "malloc/core/layer.h"
 
 namespace pinmalloc::heap {
 namespace {
 
-// libc defines each of these, so the search ends before it comes to us.
+// libc defines each of these, so behind it the search ends before it comes to us.
 template <typename Function>
 void find(Function*& function, const char* name) {
-    function = reinterpret_cast<Function*>(elf::first_definition(name));
+    function = reinterpret_cast<Function*>(elf::interposes(name) ? elf::next_definition(name)
+                                                                 : elf::first_definition(name));
 }
 
 class Bystander final : public Layer {
@@ -25,6 +27,9 @@ class Bystander final : public Layer {
         find(free_, "free");
         find(usable_size_, "malloc_usable_size");
         find(trim_, "malloc_trim");
+        // Before 2.34 glibc starts its heap through __malloc_hook, which we hide, or else in
+        // mallopt.
+        if (elf::interposes("__malloc_hook")) elf::next<"mallopt", int(int, int)>()(0, 0);
         add(*this);
     }
 
