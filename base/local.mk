@@ -3,7 +3,7 @@ libpinmalloc_la_LIBADD += base/libbase.la
 
 base_libbase_la_CXXFLAGS = $(LIBRARY_CXXFLAGS)
 base_libbase_la_SOURCES = \
-    base/assert.h \
+    base/assert.cc base/assert.h \
     base/attributes.h \
     base/clock.cc base/clock.h \
     base/failure.h \

@@ -14,5 +14,5 @@ demo: libpinmalloc.la examples/demo/transfers examples/demo/releases
 	@bash $(srcdir)/examples/demo/demo.sh examples/demo .libs/libpinmalloc.so
 else
 demo:
-	@echo 'The demo needs liburing (Debian package: liburing-dev).' >&2; exit 1
+	@echo 'The demo needs liburing 2.2 or later (liburing-dev or liburing-devel).' >&2; exit 1
 endif

@@ -1,6 +1,5 @@
 #include "malloc/core/caller.h"
 
-#include <dlfcn.h>
 #include <gnu/libc-version.h>
 
 #include <algorithm>
@@ -9,23 +8,29 @@
 #include <string_view>
 
 #include "base/text.h"
-#include "config.h"
 #include "elf/image.h"
 #include "report/dispatcher.h"
+
+// Null before glibc 2.35. Declared here, so that a build for an older one finds it at run time.
+struct FoundObject {
+    std::uint64_t flags;
+    void* begin;
+    void* end;
+    const link_map* map;
+    std::array<std::uint64_t, 12> rest;
+};
+[[gnu::weak, gnu::visibility("default")]] int find_object(
+    const void* address, FoundObject* found) __asm__("_dl_find_object");
 
 namespace pinmalloc::heap {
 namespace {
 
 // The path of the loaded object that holds `address`; empty for the program and for generated code.
 const char* object_at(const void* address) {
-#ifdef HAVE__DL_FIND_OBJECT
-    dl_find_object found;
-    return _dl_find_object(const_cast<void*>(address), &found) == 0 ? found.dlfo_link_map->l_name
-                                                                    : "";
-#else
+    if (FoundObject found; find_object != nullptr)
+        return find_object(address, &found) == 0 ? found.map->l_name : "";
     const std::optional<elf::Image> image = elf::image_at(address);
     return image ? image->path() : "";
-#endif
 }
 
 bool is_system_path(const char* path) {

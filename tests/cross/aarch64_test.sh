@@ -11,42 +11,27 @@ programs=(
 )
 
 build() {
-    cross_configure "${check_options[@]}"
+    local flags='-O2 -mbranch-protection=standard'
+    cross_configure CFLAGS="$flags" CXXFLAGS="$flags" \
+        CHECK_CFLAGS="-pthread -isystem $check/usr/include" \
+        CHECK_LIBS="-L$check/usr/lib/$host -l:libcheck_pic.a -l:libsubunit.a -lm"
     cross_make libpinmalloc.la "${programs[@]}" tests/hooks/register tests/malloc/plugin.la
 }
 
-# why_not PAGE-SIZE CASE: what keeps the emulator from running a case, if anything does.
-why_not() {
+excuse() {
     local pattern reason
     while read -r pattern reason; do
         # shellcheck disable=SC2053 # It is a pattern.
-        [[ $1/$2 != $pattern ]] || echo "$reason"
+        [[ $page/$1 != $pattern ]] || echo "$reason"
     done < <(grep '^[^#]' "$top_srcdir/tests/cross/beyond_qemu.txt")
 }
 
-# run_cases TITLE PAGE-SIZE PROGRAM [OPTION-FOR-QEMU...]: passes each case on as one of ours.
-run_cases() {
-    local title="$(($2 >> 10)) KiB, $1" line name reason planned=0 seen=0
-    while read -r line; do
-        if [[ $line =~ ^1\.\.([0-9]+)$ ]]; then
-            planned=${BASH_REMATCH[1]}
-        elif [[ $line =~ ^(ok|not\ ok)\ [0-9]+\ -\ (([a-z_0-9A-Z]+).*) ]]; then
-            seen=$((seen + 1)) name=${BASH_REMATCH[3]} reason=
-            [[ $line == ok* ]] || reason=$(why_not "$2" "$name")
-            if [[ -n $reason ]]; then
-                skip "$title: $name" "$reason"
-            else
-                echo "${BASH_REMATCH[1]} $((++cases)) - $title: ${BASH_REMATCH[2]}"
-            fi
-        else
-            echo "# $line"
-        fi
-    done < <("${emulator[@]}" -p "$2" "${@:4}" "$3" 2>&1)
-    ((planned > 0 && seen == planned)) || echo "not ok $((++cases)) - $title: did not finish"
-}
+# run_cases TITLE PAGE-SIZE PROGRAM [OPTION-FOR-QEMU...]
+run_cases() { relay "$(($2 >> 10)) KiB, $1" "${emulator[@]}" -p "$2" "${@:4}" "$3"; }
 
 use_architecture aarch64
-fetch_check arm64
+check=$downloads/check-arm64
+unpack_debian "$check" arm64 "" check libsubunit-dev
 check "it builds" build
 preload=(-E "LD_PRELOAD=$variant/.libs/libpinmalloc.so")
 for page in 4096 65536; do

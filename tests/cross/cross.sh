@@ -1,40 +1,55 @@
 # shellcheck shell=bash
-# For the scripts that build for another architecture, and run the result under qemu-user.
+# For the scripts that build for another system. A build is kept in variants/, and what is downloaded
+# for it in the user's cache, so that the next run is quick. Nothing is installed.
 # shellcheck source=tests/support/tap.sh
 . "${top_srcdir:?}/tests/support/tap.sh"
 
 unset MAKEFLAGS TESTS TEST_LOGS CC CXX
 ulimit -c 0 # qemu would leave a core file for each abort.
+downloads=${XDG_CACHE_HOME:-$HOME/.cache}/pinmalloc
+mkdir -p "$downloads"
 
-# use_architecture NAME: the build is kept in variants/NAME, so that the next run is quick.
-use_architecture() {
-    host=$1-linux-gnu
+# use_variant NAME: enters its folder, once no other script is in it.
+use_variant() {
     variant=$top_builddir/variants/$1
-    emulator=("qemu-$1" -L "/usr/$host")
-    command -v "$host-g++" >/dev/null || skip_all "g++-$host is not installed"
-    command -v "qemu-$1" >/dev/null || skip_all "qemu-user is not installed"
     mkdir -p "$variant"
     cd "$variant" || exit
+    exec {turn}>lock
+    flock "$turn"
     top_builddir=$variant # Where the tests look for their plug-ins.
 }
 
-# fetch_check DEBIAN-ARCHITECTURE: unpacks Debian's Check for it into the user's cache, and sets
-# $check_options for configure. apt gets lists of its own, so this needs no root and no multiarch.
-fetch_check() {
-    local home=${XDG_CACHE_HOME:-$HOME/.cache}/pinmalloc/check-$1 apt staged package
-    # shellcheck disable=SC2034 # The caller uses it.
-    check_options=("CHECK_CFLAGS=-pthread -isystem $home/usr/include"
-        "CHECK_LIBS=-L$home/usr/lib/$host -l:libcheck_pic.a -l:libsubunit.a -lm")
-    [[ ! -d $home ]] || return 0
-    mkdir -p "$scratch/lists/partial" "${home%/*}"
-    apt=(apt-get -qq -o "APT::Architecture=$1" -o "APT::Architectures=$1"
-        -o "Dir::State::Lists=$scratch/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$scratch")
-    (cd "$scratch" && "${apt[@]}" update && "${apt[@]}" download check libsubunit-dev) \
-        &>"$scratch/apt" || skip_all "cannot download Check for $1: $(tail -n 1 "$scratch/apt")"
-    staged=$(mktemp -d "$home.XXXXXX")
-    for package in "$scratch"/*.deb; do dpkg-deb --extract "$package" "$staged"; done
+# use_architecture NAME
+use_architecture() {
+    host=$1-linux-gnu
+    emulator=("qemu-$1" -L "/usr/$host")
+    command -v "$host-g++" >/dev/null || skip_all "g++-$host is not installed"
+    command -v "qemu-$1" >/dev/null || skip_all "qemu-user is not installed"
+    use_variant "$1"
+}
+
+# unpack_debian FOLDER ARCHITECTURE SUITE PACKAGE...: an empty SUITE is this machine's.
+# apt gets lists of its own, so this needs no root and no multiarch.
+unpack_debian() {
+    local work apt mirror package
+    [[ ! -d $1 ]] || return 0
+    command -v apt-get >/dev/null || skip_all "only apt-get can download ${*:4}"
+    work=$(mktemp -d -p "$scratch")
+    mkdir -p "$work/lists/partial"
+    apt=(apt-get -qq -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o "Dir::Cache=$work"
+        -o "Dir::State::Lists=$work/lists" -o Dir::State::Status=/dev/null -o Acquire::Languages=none)
+    if [[ -n $3 ]]; then
+        # shellcheck disable=SC2016 # apt expands it.
+        mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $3 main" \
+            >"$work/sources.list"
+        apt+=(-o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=/dev/null)
+    fi
+    (cd "$work" && "${apt[@]}" update && "${apt[@]}" download "${@:4}") &>"$work/said" ||
+        skip_all "cannot download ${*:4} for $2: $(tail -n 1 "$work/said")"
+    for package in "$work"/*.deb; do dpkg-deb --extract "$package" "$1.$$"; done
     # Another run may have been quicker.
-    mv -T "$staged" "$home" 2>/dev/null || rm -rf "$staged"
+    mv -T "$1.$$" "$1" 2>/dev/null || rm -rf "$1.$$"
 }
 
 # cross_configure OPTION...: this machine's own libraries stay hidden.
@@ -44,6 +59,30 @@ cross_configure() {
 }
 
 cross_make() { make -j"$(nproc)" "$@"; }
+
+# excuse CASE: why a case may fail here, if it may. A script can define its own.
+excuse() { :; }
+
+# relay TITLE COMMAND...: runs a test program, and passes each of its cases on as one of ours.
+relay() {
+    local line name reason planned=0 seen=0
+    while read -r line; do
+        if [[ $line =~ ^1\.\.([0-9]+)$ ]]; then
+            planned=${BASH_REMATCH[1]}
+        elif [[ $line =~ ^(ok|not\ ok)\ [0-9]+\ -\ (([a-z_0-9A-Z]+).*) ]]; then
+            seen=$((seen + 1)) name=${BASH_REMATCH[3]} reason=
+            [[ $line == ok* ]] || reason=$(excuse "$name")
+            if [[ -n $reason ]]; then
+                skip "$1: $name" "$reason"
+            else
+                echo "${BASH_REMATCH[1]} $((++cases)) - $1: ${BASH_REMATCH[2]}"
+            fi
+        else
+            echo "# $line"
+        fi
+    done < <("${@:2}" 2>&1)
+    ((planned > 0 && seen == planned)) || echo "not ok $((++cases)) - $1: did not finish"
+}
 
 # registering PATTERN [OPTION-FOR-QEMU...]: what comes of registering a handler.
 registering() {

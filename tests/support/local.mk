@@ -6,6 +6,7 @@ tests_libsupport_la_SOURCES = \
     tests/support/blocks.h \
     tests/support/choices.h \
     tests/support/concurrency.h \
+    tests/support/old_glibc.h \
     tests/support/pinned_page.cc tests/support/pinned_page.h \
     tests/support/process.cc tests/support/process.h \
     tests/support/recorder.h \

@@ -6,6 +6,8 @@
 
 #include <cstdlib>
 
+#include "tests/support/old_glibc.h"
+
 // Check's deprecated macro of this name breaks the standard library's streams.
 #undef fail
 
