@@ -13,7 +13,11 @@ AM_CXXFLAGS = -std=c++20 $(WARNING_FLAGS)
 LIBRARY_CXXFLAGS = $(AM_CXXFLAGS) $(COMPILE_ONCE) -fno-exceptions -fno-rtti -fno-threadsafe-statics \
     -fasynchronous-unwind-tables -fvisibility=hidden -fvisibility-inlines-hidden -fno-plt
 LINK_LIBRARY = $(LIBTOOL) $(AM_V_lt) --tag=CC --mode=link $(CC) $(CFLAGS) $(LDFLAGS) \
-    -Wl,-z,defs -Wl,-z,now -Wl,-z,nodelete -o $@
+    -Wl,-z,defs -Wl,-z,now -Wl,-z,nodelete $(if $(filter-out libpinmalloc.la,$@),$(FIND_SIBLINGS)) -o $@
+FIND_SIBLINGS = -Wl,-rpath,'$$ORIGIN'
+
+# These ask whether a weak reference was resolved, and GCC's link-time optimiser makes such ones strong.
+%-new_delete.lo %-cxx_runtime.lo %-search_order.lo: override CXXFLAGS += -fno-lto
 
 lib_LTLIBRARIES = libpinmalloc.la
 noinst_LTLIBRARIES =

@@ -18,6 +18,8 @@ AM_PROG_AR
 LT_INIT([pic-only])
 dnl One set of objects serves the shared and the static libraries, so libtool need compile only once.
 AS_IF([test "$enable_shared" = yes], [AC_SUBST([COMPILE_ONCE], [-shared])])
+dnl Libraries find each other through $ORIGIN, and hold no absolute path, so that a prefix can be moved.
+hardcode_into_libs=no
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
 
@@ -31,7 +33,6 @@ PINMALLOC_SUMMARY([assertions], [${enable_assertions:-no}])
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([pthread_create], [pthread])
 AC_SEARCH_LIBS([shm_open], [rt])
-AC_CHECK_FUNCS([_dl_find_object])
 
 PINMALLOC_MEMORY_MANAGER
 PINMALLOC_DEPENDENCY([CHECK], [check], [check >= 0.13], [check], [the tests])
@@ -42,6 +43,6 @@ PINMALLOC_DEPENDENCY([DW], [libdw], [libdw], [libdw-dev], [names of functions in
 PINMALLOC_DEPENDENCY([FABRIC], [libfabric], [libfabric], [libfabric-dev], [tests beside libfabric])
 PINMALLOC_DEPENDENCY([UCX], [ucx], [ucx], [libucx-dev], [tests and benchmarks beside UCX])
 
-AC_CONFIG_FILES([Makefile pinmalloc.pc pinmalloc-ucm.pc pinmalloc-cache.pc])
+AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 PINMALLOC_PRINT_SUMMARY

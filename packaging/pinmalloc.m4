@@ -1,4 +1,4 @@
-# serial 2
+# serial 3
 #
 # PINMALLOC_WITH([ACTION-IF-FOUND], [ACTION-IF-NOT-FOUND])
 #
@@ -29,6 +29,28 @@ AC_DEFUN([PINMALLOC_WITH], [
   AC_SUBST([PINMALLOC_LIBS])
 ])
 
+# PINMALLOC_WITH_CACHE([ACTION-IF-FOUND], [ACTION-IF-NOT-FOUND])
+#
+# Call it after PINMALLOC_WITH. Sets PINMALLOC_CACHE_LIBS, which includes PINMALLOC_LIBS, and defines
+# HAVE_PINMALLOC_CACHE, if a program that uses <pinmalloc/cache.h> can be linked.
+AC_DEFUN([PINMALLOC_WITH_CACHE], [
+  AC_REQUIRE([PINMALLOC_WITH])
+  AC_MSG_CHECKING([for pinmalloc's registration cache])
+  pinmalloc_cache_found=no
+  dnl The archive of the cache must come before that of pinmalloc is last named.
+  PINMALLOC_CACHE_LIBS="$PINMALLOC_LIBS -lpinmalloc-cache -lpinmalloc $pinmalloc_more"
+  AS_IF([test "$pinmalloc_found" = yes],
+    [_PINMALLOC_LINKS([$PINMALLOC_CACHE_LIBS], [cache.h], [pinmalloc_cache_destroy(0)],
+      [pinmalloc_cache_found=yes])])
+  AC_MSG_RESULT([$pinmalloc_cache_found])
+  AS_IF([test "$pinmalloc_cache_found" = yes],
+    [AC_DEFINE([HAVE_PINMALLOC_CACHE], [1], [Define if pinmalloc's registration cache is there.])
+     $1],
+    [PINMALLOC_CACHE_LIBS=
+     $2])
+  AC_SUBST([PINMALLOC_CACHE_LIBS])
+])
+
 AC_DEFUN([_PINMALLOC_FIND], [
   AC_MSG_CHECKING([for pinmalloc])
   AS_CASE([$with_pinmalloc],
@@ -54,17 +76,21 @@ AC_DEFUN([_PINMALLOC_FIND], [
 # _PINMALLOC_TRY(SEARCH-FLAGS)
 # -u pulls the archive in, and --no-as-needed keeps the shared library. Only the archive needs more.
 AC_DEFUN([_PINMALLOC_TRY], [
+  pinmalloc_keep=-Wl,-u,pinmalloc_coverage,--push-state,--no-as-needed,-lpinmalloc,--pop-state
+  for pinmalloc_more in "" "-ldl -lpthread -lrt" "-ljemalloc_pic -lm -ldl -lpthread -lrt"; do
+    PINMALLOC_LIBS="$1 $pinmalloc_keep -lpinmalloc $pinmalloc_more"
+    _PINMALLOC_LINKS([$PINMALLOC_LIBS], [pinmalloc.h], [pinmalloc_coverage()], [pinmalloc_found=yes])
+    test "$pinmalloc_found" = no || break
+  done
+])
+
+# _PINMALLOC_LINKS(LIBRARIES, HEADER, CALL, ACTION-IF-IT-DOES)
+AC_DEFUN([_PINMALLOC_LINKS], [
   pinmalloc_saved_cppflags=$CPPFLAGS
   pinmalloc_saved_libs=$LIBS
   CPPFLAGS="$PINMALLOC_CPPFLAGS $CPPFLAGS"
-  pinmalloc_keep=-Wl,-u,pinmalloc_coverage,--push-state,--no-as-needed,-lpinmalloc,--pop-state
-  for pinmalloc_more in "" "-ldl -lpthread" "-ljemalloc_pic -lm -ldl -lpthread"; do
-    PINMALLOC_LIBS="$1 $pinmalloc_keep -lpinmalloc $pinmalloc_more"
-    LIBS="$PINMALLOC_LIBS $pinmalloc_saved_libs"
-    AC_LINK_IFELSE(
-      [AC_LANG_PROGRAM([[#include <pinmalloc/pinmalloc.h>]], [[return pinmalloc_coverage() == 0;]])],
-      [pinmalloc_found=yes; break])
-  done
+  LIBS="$1 $LIBS"
+  AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <pinmalloc/$2>]], [[return $3 == 0;]])], [$4])
   CPPFLAGS=$pinmalloc_saved_cppflags
   LIBS=$pinmalloc_saved_libs
 ])

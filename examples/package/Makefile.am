@@ -1,3 +1,9 @@
 bin_PROGRAMS = listen
 listen_CPPFLAGS = $(PINMALLOC_CPPFLAGS)
 listen_LDADD = $(PINMALLOC_LIBS)
+
+if CACHE
+bin_PROGRAMS += count
+count_CPPFLAGS = $(PINMALLOC_CPPFLAGS)
+count_LDADD = $(PINMALLOC_CACHE_LIBS)
+endif

@@ -7,6 +7,8 @@ AC_PROG_CC
 m4_ifndef([PINMALLOC_WITH],
   [m4_fatal([pinmalloc.m4 was not found; add PREFIX/share/aclocal to ACLOCAL_PATH])])
 PINMALLOC_WITH
+PINMALLOC_WITH_CACHE([cache=yes], [cache=no])
+AM_CONDITIONAL([CACHE], [test $cache = yes])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -1,0 +1,3 @@
+repo:
+  namespace: pinmalloc
+  api: v2.0
