@@ -34,7 +34,8 @@ include tests/bench/local.mk
 # Without -fno-builtin the compiler would optimise away the very calls that are tested.
 TEST_CXXFLAGS = $(AM_CXXFLAGS) $(CHECK_CFLAGS) -fno-builtin
 TEST_LINK_FLAGS = -no-install -Wl,--no-as-needed
-TEST_LIBS = tests/libsupport.la $(CHECK_LIBS)
+# Before glibc 2.34, getaddrinfo_a has a library of its own.
+TEST_LIBS = tests/libsupport.la $(CHECK_LIBS) -lanl
 
 # Compiling a test takes longer than running it, except for the soak. _FORTIFY_SOURCE needs the optimiser.
 TEST_OPTIMIZATION = $(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(configured_cxxflags)),,-O0)

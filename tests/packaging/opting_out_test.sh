@@ -22,12 +22,12 @@ mallopt_reaches_glibc() {
     echo '#include <stdlib.h>
           #include <unistd.h>
           int main(void) { return (char*)malloc(64 << 20) > (char*)sbrk(0); }' |
-        $CC -fno-builtin -x c - -Wl,--no-as-needed "$PWD/early.so" -o on_the_break
+        $CC -fno-builtin -x c - -x none -Wl,--no-as-needed "$PWD/early.so" -o on_the_break
     opted_out ./on_the_break
 }
 
 nothing_is_written() {
-    PINMALLOC_STATS=on PINMALLOC_CHECK=on opted_out sort "$0" 2>&1 | diff - <(sort "$0")
+    PINMALLOC_STATS=on PINMALLOC_CHECK=on opted_out ./program 2>&1 >/dev/null | diff - /dev/null
 }
 
 plugins_and_threads_work() {
