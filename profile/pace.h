@@ -32,7 +32,7 @@ class Pace {
   private:
     static constexpr Bytes shortest = 32_KiB;
     static constexpr std::size_t samples_of_the_peak = 2048;
-    static constexpr Time time_per_sample = std::chrono::microseconds(500);
+    static constexpr Time time_per_sample = std::chrono::milliseconds(1);
     static constexpr double savings = 256;
     static constexpr double debt_per_step = 16;
     static constexpr double longest_stretch = 31;

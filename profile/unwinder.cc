@@ -13,8 +13,8 @@ constexpr Address address_bits = (Address{1} << 48) - 1;
 class Walk {
   public:
     // At the place to which it is inlined.
-    [[gnu::always_inline]] Walk() {
-        Address& sp = (*this)[Register::sp];
+    [[gnu::always_inline]] explicit Walk(ReadablePages& readable) : readable_(readable) {
+        [[maybe_unused]] Address& sp = (*this)[Register::sp];
         [[maybe_unused]] Address& fp = (*this)[Register::fp];
         [[maybe_unused]] Address& link = (*this)[Register::link];
 #if defined(__x86_64__)
@@ -27,7 +27,6 @@ class Walk {
         asm volatile("sd s0, %2; sd ra, %3; mv %1, sp; auipc %0, 0"
                      : "=r"(pc), "=r"(sp), "=m"(fp), "=m"(link));
 #endif
-        readable_page_ = align_down(sp, page_size());
     }
 
     // False at the outermost frame, or where the rule makes no sense.
@@ -55,22 +54,36 @@ class Walk {
         if (recipe.base == Register::unknown) return std::nullopt;
         const Address address = (*this)[recipe.base] + recipe.offset;
         if (!recipe.loads) return address;
-        const Address page = align_down(address, page_size());
-        if (address % sizeof(Address) != 0 || (page != readable_page_ && !is_readable(address)))
-            return std::nullopt;
-        readable_page_ = page;
+        if (address % sizeof(Address) != 0 || !readable_.hold(address)) return std::nullopt;
         return *pointer_to<const Address>(address);
     }
 
     std::array<Address, static_cast<std::size_t>(Register::count)> registers_{};
-    Address readable_page_;
+    ReadablePages& readable_;
 };
 
 }  // namespace
 
+bool ReadablePages::hold(Address address) {
+    const Address page = align_down(address, 4_KiB);
+    Address& known = pages_[page / 4_KiB % pages_.size()];
+    if (known != page && is_readable(page)) known = page;
+    return known == page && page != 0;
+}
+
+void ReadablePages::forget(Range released) {
+    std::ranges::replace_if(
+        pages_, [&](Address page) { return released.contains(page); }, 0);
+}
+
+void Unwinder::forget(Range released) {
+    if (objects_.forget(released)) ++generation_;
+    readable_.forget(released);
+}
+
 const Stack& Unwinder::unwind(const void* first) {
     stack_.depth = 0;
-    Walk walk;
+    Walk walk(readable_);
     for (std::size_t skipped = 0; stack_.depth < stack_.room.size() && skipped < most_own_frames;) {
         const Place& place = place_of(walk.pc);
         if (stack_.depth != 0 || first == nullptr || walk.pc == address_of(first)) {

@@ -15,6 +15,16 @@ struct Stack {
     std::span<const Address> frames() const { return {room.data(), depth}; }
 };
 
+// Remembers the last few pages of stack that could be read, since asking takes a system call.
+class ReadablePages {
+  public:
+    bool hold(Address address);
+    void forget(Range released);
+
+  private:
+    std::array<Address, 64> pages_{};
+};
+
 // Walks the calling thread's stack. It allocates nothing, and survives wrong unwind tables. Its
 // user supplies the lock.
 class Unwinder {
@@ -22,8 +32,8 @@ class Unwinder {
     // From the return address `first` on, or from the innermost if that is null.
     const Stack& unwind(const void* first);
 
-    // Code may have gone from there.
-    void forget(Range released) { generation_ += objects_.forget(released) ? 1 : 0; }
+    // Code or a stack may have gone from there.
+    void forget(Range released);
 
     const Objects& objects() const { return objects_; }
 
@@ -38,6 +48,7 @@ class Unwinder {
     const Place& place_of(Address return_address);
 
     Objects objects_;
+    ReadablePages readable_;
     std::array<Place, 4096>
         places_{};  // A cache, without which a frame would cost twenty times more.
     unsigned generation_ = 0;

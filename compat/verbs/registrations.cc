@@ -40,7 +40,7 @@ struct Request {
 };
 
 ibv_mr* register_directly(const Request& request) {
-    if (libpinmalloc.settings().stats_wanted()) ++libpinmalloc.tally->uncached_private;
+    if (libpinmalloc.settings().counts_wanted()) ++libpinmalloc.tally->uncached_private;
     return making_room([&] {
         return original::ibv_reg_mr_iova2(request.pd, request.address, request.length, request.iova,
                                           request.access);

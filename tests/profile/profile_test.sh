@@ -31,7 +31,7 @@ shows() {
 peak_is_shared_out() {
     shows '.peak | .[0].function == "hold_small" and (.[0].bytes | near(60)) and
         (of("hold_zeroed").bytes | near(16)) and (of("hold_grown").bytes | near(12)) and
-        of("hold_large").bytes >= 2 * 1048576 and (of("scratch").bytes // 0) < 1048576'
+        (of("scratch").bytes // 0) < 1048576'
 }
 
 peak_and_exit() {

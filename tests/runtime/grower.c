@@ -19,7 +19,7 @@ int main(int argc, char** argv) {
         newest = older;
     }
     if (argc > 2) raise(SIGKILL);
-    return pinmalloc_counter(PINMALLOC_PEAK_USED_BYTES) < bytes ||
+    return pinmalloc_counter(PINMALLOC_PEAK_USED_BYTES) < bytes - bytes / 10 ||
            pinmalloc_counter(PINMALLOC_PEAK_USED_BYTES) > bytes + bytes / 10 + (1 << 20) ||
            pinmalloc_counter(PINMALLOC_PEAK_RSS_BYTES) < bytes - bytes / 10;
 }

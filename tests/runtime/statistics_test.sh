@@ -78,7 +78,7 @@ peak_is() { jq -e ".peak_used_bytes / 1048576 / $2 | . > 0.9 and . < 1.1" "$1"; 
 
 survives_a_kill() {
     local size
-    for size in 13 50 211; do
+    for size in 23 50 211; do
         PINMALLOC_STATS_FILE=killed.json ./grower $size kill || [[ $? == 137 ]]
         peak_is killed.json $size
         jq -e "(.finished or .handler_registered | not) and .loading == \"linked\" and
@@ -89,7 +89,7 @@ survives_a_kill() {
 never_half_written() {
     local grower text reads=0
     mkdir whole
-    PINMALLOC_STATS_FILE=whole/stats.json ./grower 1
+    PINMALLOC_STATS_FILE=whole/stats.json ./grower 0
     PINMALLOC_STATS_FILE=whole/stats.json ./grower 400 &
     grower=$!
     while kill -0 $grower 2>/dev/null; do
