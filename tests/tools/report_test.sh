@@ -69,6 +69,7 @@ every_key_is_kept() { jq -e --slurpfile old "$released/version-1.json" '($old[0]
 text_says_what_json_does() {
     local keys='.processes[0] | with_entries(select(.value != null)) | keys'
     diff <(shows "$keys" real.json) <(shows "$keys" real.txt)
+    head -c -1 real.txt | shows '.skipped == []' -
     { echo 'mpirun says {something'; cat real.txt; echo more; sed 's/rank 0/rank 1/' real.txt; } |
         shows '.processes | map(.rank) == [0, 1]' -
 }

@@ -118,6 +118,7 @@ std::string table(const Ranking& ranking) {
         element("h2", ranking.title + (": " + amount(total, ranking.unit)) + " in all") +
         R"(<table class="sites">)";
     for (const Site* site : ranking.heaviest(most_sites)) {
+        if (site->total < total / 500) break;
         std::string detail =
             "Most in " + site->most_in + ": " + amount(site->most, ranking.unit) + ".";
         if (!site->callers.empty())

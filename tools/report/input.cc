@@ -127,9 +127,12 @@ Json take_text_record(std::string_view& text) {
     set("pid", json_integer(pid));
     if (found == 2) set("rank", json_integer(rank));
 
-    // A last line without its ending may have lost digits.
-    while (text.find_first_of(" \t") == 0 && text.find('\n') != std::string_view::npos) {
-        const std::string_view line = trim_front(take_line(text));
+    for (std::size_t width = 0; text.find_first_of(" \t") == 0;) {
+        // The values end in one column, so a last line that is shorter has lost digits.
+        if (text.find('\n') == std::string_view::npos && text.size() < width) break;
+        const std::string_view whole_line = take_line(text);
+        width = whole_line.size();
+        const std::string_view line = trim_front(whole_line);
         const std::string_view key = line.substr(0, line.find_first_of(" \t"));
         const std::string_view value = line.substr(key.size());
         json_t* parsed = json_loadb(value.data(), value.size(), JSON_DECODE_ANY, nullptr);

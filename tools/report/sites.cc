@@ -23,13 +23,15 @@ bool begins_with_any(std::string_view text, std::initializer_list<std::string_vi
 }
 
 bool is_library(std::string_view object, const Function& function) {
-    return begins_with_any(file_name(object), {"libc.so", "libc-2.", "libstdc++.", "libc++.",
-                                               "libgfortran.", "libpinmalloc"}) ||
+    return begins_with_any(file_name(object),
+                           {"ld-linux", "ld-2.", "libpthread", "libc.so", "libc-2.", "libstdc++.",
+                            "libc++.", "libgfortran.", "libpinmalloc"}) ||
            // The operators new and delete, std::, __gnu_cxx::, and common wrappers of malloc.
            begins_with_any(function.symbol,
                            {"_Znw", "_Zna", "_Zdl", "_Zda", "_ZSt", "_ZNSt", "_ZNKSt", "_ZNSa",
                             "_ZN9__gnu_cxx", "xmalloc", "xcalloc", "xrealloc", "g_malloc",
                             "_ZN9pinmalloc", "_ZNK9pinmalloc", "pinmalloc_"}) ||
+           function.symbol == "_start" ||
            // pinmalloc's own, where it was linked from the archive.
            function.symbol == "free" || function.symbol == "munmap" ||
            function.symbol == "malloc_trim" ||
@@ -83,19 +85,17 @@ const std::vector<Sites::Call>& Sites::calls_at(Frame frame) {
     return calls;
 }
 
-// A stack that is all library is named after its outermost call. Never empty.
+// Never empty.
 std::vector<const Sites::Call*> Sites::own_calls(const Stack& stack, std::size_t count) {
-    static const Call unknown{"(no stack)", "", true};
-    const Call* last = &unknown;
+    static const Call run_time{"(the run time, as at a thread's exit)", "", true};
     std::vector<const Call*> own;
     for (const Frame frame : stack.frames) {
         for (const Call& call : calls_at(frame)) {
-            last = &call;
             if (!call.is_library) own.push_back(&call);
             if (own.size() == count) return own;
         }
     }
-    return own.empty() ? std::vector{last} : own;
+    return own.empty() ? std::vector{&run_time} : own;
 }
 
 void Sites::add(const Process& process, const std::vector<Stack>& stacks) {
