@@ -82,6 +82,14 @@ void warn_of_bad_settings() {
     }
 }
 
+// pinmalloc run steps aside for a sanitizer, but cannot see one that a wrapper goes on to start.
+void warn_of_hidden_sanitizer() {
+    if (is_bundled && is_first_definition("malloc") &&
+        elf::next_definition("__interceptor_malloc") != nullptr)
+        warn("the sanitizer of %s sees none of its blocks; run it without pinmalloc",
+             program_invocation_short_name);
+}
+
 void watch_forks();
 void after_restart();
 
@@ -91,6 +99,7 @@ void after_restart();
     elf::find_list_lock();
     watch_forks();
     if (settings().disable) return memory_manager::prepare();
+    warn_of_hidden_sanitizer();
     dmtcp::start(after_restart);
     hooks::withdraw_if_late();
     hooks::start_watching_threads();

@@ -61,6 +61,12 @@ finds_leak() {
     [[ $(grep -c 'pinmalloc: .*Sanitizer.*without pinmalloc' said) == 1 ]]
 }
 
+warns_behind_a_wrapper() {
+    finds_leak -fsanitize=leak
+    "$pinmalloc" run -- env ./leak 2>said || true
+    grep -E 'sanitizer of leak sees none|detected memory leaks' said
+}
+
 steps_aside_for_glibcs_tools() {
     $CC seven.c -Wl,--no-as-needed -lmcheck -o checked
     says 7 "checked uses mcheck" "$pinmalloc" run ./checked
@@ -138,6 +144,7 @@ check "but not of the loader, which preloads for the program that it is given" l
 for sanitizer in leak address; do
     if $CC -fsanitize=$sanitizer seven.c -o sanitized 2>/dev/null && exits 7 ./sanitized >/dev/null; then
         check "-fsanitize=$sanitizer still finds a leak" finds_leak -fsanitize=$sanitizer
+        [[ $sanitizer != leak ]] || check "or is warned of, behind a wrapper" warns_behind_a_wrapper
     else
         skip "-fsanitize=$sanitizer" "that sanitizer does not work here"
     fi
