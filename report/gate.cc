@@ -85,14 +85,14 @@ ThreadRecord& enter(const char* what) {
     if (outer == 0 && !try_to_pass(what)) wait_to_pass(what);
     set_depth(outer + 1);
     // Only now: a thread that is held back must not put off the checkpoint that it waits for.
-    if (outer == 0) call_dmtcp(dmtcp_disable_ckpt);
+    if (outer == 0) disable_checkpoints();
     return *current_record();
 }
 
 void leave() {
     PINMALLOC_ASSERT(depth > 0);
     if (depth > 1) return set_depth(depth - 1);
-    call_dmtcp(dmtcp_enable_ckpt);
+    enable_checkpoints();
     ThreadRecord& record = *current_record();
     set_depth(0);
     step_out(record);
@@ -128,6 +128,10 @@ bool anyone_releasing() {
 void let_releases_pass() { releases_pass = true; }
 
 void look_for_dmtcp() { set_watching(Watcher::dmtcp, under_dmtcp()); }
+
+void disable_checkpoints() { call_dmtcp(dmtcp_disable_ckpt); }
+
+void enable_checkpoints() { call_dmtcp(dmtcp_enable_ckpt); }
 
 void after_fork_in_child() {
     closed = closed_by_this_thread ? 1 : 0;

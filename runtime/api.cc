@@ -60,6 +60,8 @@ static int intercept(hooks::Interceptor* interceptor) {
 
 // A thread that started before the first subscription has not recorded its stack.
 static bool is_watched(Range range) {
+    // A cache that was made since the checkpoint began has not heard of it.
+    if (is_watching(Watcher::checkpoint)) return false;
     if (hooks::is_watched(range)) return true;
     hooks::record_own_stack();
     return hooks::is_watched(range);

@@ -18,6 +18,7 @@
 #include "malloc/core/host.h"
 #include "malloc/layers/bystander.h"
 #include "malloc/layers/checker.h"
+#include "malloc/pages/process_heap.h"
 #include "malloc/small/threads.h"
 #include "profile/profiler.h"
 #include "report/fork_turns.h"
@@ -152,7 +153,10 @@ void watch_forks() {
 
 // ---- Restart from a checkpoint, in a new process of the kernel's, perhaps on another machine ----
 
-void after_restart() { prepare_fences(); }
+void after_restart() {
+    prepare_fences();
+    if constexpr (is_bundled) heap::process_heap.after_restart();
+}
 
 }  // namespace
 

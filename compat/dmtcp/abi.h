@@ -28,8 +28,6 @@ struct Plugin {
 extern "C" {
 [[gnu::weak]] void dmtcp_register_plugin(pinmalloc::dmtcp::Plugin plugin);
 [[gnu::weak]] int dmtcp_is_running_state();
-[[gnu::weak]] int dmtcp_disable_ckpt();
-[[gnu::weak]] int dmtcp_enable_ckpt();
 [[gnu::weak]] int dmtcp_pid_real_to_virtual(int process);
 }
 #pragma GCC visibility pop

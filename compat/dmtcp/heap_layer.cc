@@ -1,21 +1,14 @@
-// DMTCP's own thread allocates while the others are stopped, so none may be stopped with a lock of
-// the heap. DMTCP sees to that by wrapping malloc, but our operator new does not call malloc.
+// DMTCP keeps checkpoints out of the heap by wrapping malloc, but our operator new does not call
+// malloc, and it does not wrap every other way in.
 #include "compat/dmtcp/heap_layer.h"
 
-#include "base/guards.h"
-#include "compat/dmtcp/abi.h"
 #include "malloc/core/layer.h"
+#include "report/gate.h"
 
 namespace pinmalloc::dmtcp {
 namespace {
 
 using heap::Caller;
-
-// These calls nest, and keep errno.
-struct NoCheckpoint : Immovable {
-    NoCheckpoint() { dmtcp_disable_ckpt(); }
-    ~NoCheckpoint() { dmtcp_enable_ckpt(); }
-};
 
 class Uninterrupted final : public heap::Layer {
   public:

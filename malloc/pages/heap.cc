@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/settings.h"
+#include "report/gate.h"
 #include "report/subscribers.h"
 
 namespace pinmalloc::heap {
@@ -262,6 +263,7 @@ void Heap::review(Budget::Time now) {
 }
 
 Heap::Usage Heap::usage() {
+    const NoCheckpoint no_checkpoint;
     const CpuCaches::Totals cached = caches_.totals();
     Pages used;
     Usage usage{};

@@ -4,6 +4,7 @@
 #include "base/fence.h"
 #include "malloc/small/heaps.h"
 #include "malloc/small/thread_cache.h"
+#include "report/gate.h"
 
 namespace pinmalloc::heap {
 namespace {
@@ -215,6 +216,7 @@ void drain_all_caches(ThreadCache* own) {
 }
 
 SlabCounts count_slabs() {
+    const NoCheckpoint no_checkpoint;
     SlabCounts counts;
     const Locked locked(mutex);
     heaps.for_each([&](SlabHeap& heap) { heap.add_counts(counts); });

@@ -61,7 +61,7 @@ void communicate(unsigned char* lasting) {
         munmap(pages, size);
         free(block);
         if (step % 8 == 0) malloc_trim(0);
-        (void)pinmalloc_counter(PINMALLOC_USED_BYTES);
+        for (int i = 0; i < 20; ++i) pinmalloc_counter(PINMALLOC_USED_BYTES);
     }
 }
 
