@@ -115,15 +115,19 @@ Connection connect(const elf::Image& image) {
     if (version < oldest_version || version >= first_unknown_version || open == nullptr) {
         return {.version = name};
     }
-    const char* const chosen = getenv("FI_MR_CACHE_MONITOR");
-    if (chosen != nullptr && strcmp(chosen, "disabled") == 0) return {.obstacle = nullptr};
-    if (!would_use_memhooks(chosen != nullptr ? chosen : "", image)) {
+    const char* const variable = getenv("FI_MR_CACHE_MONITOR");
+    const std::string_view chosen = variable != nullptr ? variable : "";
+    if (chosen == "disabled") return {.obstacle = nullptr};
+    if (!would_use_memhooks(chosen, image)) {
         return {.version = name, .obstacle = "its monitor is not memhooks"};
     }
     auto* monitor = arena.make<Monitor>();
     if (monitor == nullptr) return {.version = name, .obstacle = "out of memory"};
     monitor->libc_munmap = reinterpret_cast<decltype(munmap)*>(elf::next_definition("munmap"));
-    if ((runtime::coverage() & seen_by_memhooks) == seen_by_memhooks) offer(*monitor, open);
+    // Beside a choice by name, ours would not be used, but would keep out Open MPI's, which is.
+    if (chosen != "memhooks" && (runtime::coverage() & seen_by_memhooks) == seen_by_memhooks) {
+        offer(*monitor, open);
+    }
     return {.invalidate = invalidate, .target = monitor, .close = withdraw, .version = name};
 }
 
