@@ -5,6 +5,7 @@
 #include "base/tally.h"
 #include "base/utf8.h"
 #include "report/coverage.h"
+#include "runtime/compat.h"
 #include "runtime/counters.h"
 
 namespace pinmalloc::runtime {
@@ -69,6 +70,7 @@ void Record::write(Output& output, const Claim* claim, bool json) const {
     members.text("loading", loading_names[counter(PINMALLOC_LOADING)]);
     const bool any_handler = process_tally.handlers_registered != 0;
     members.boolean("handler_registered", any_handler);
+    members.text("fed_stacks", feeder::fed_stacks().data());
     // Finding it out makes real releases, so it is known only where a handler has needed it.
     const std::uint64_t coverage = process_tally.coverage & ~dropped_coverage();
     members.number("coverage", any_handler ? std::optional(coverage) : std::nullopt);
