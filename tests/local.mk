@@ -56,6 +56,7 @@ include tests/malloc/local.mk
 include tests/faults/local.mk
 include tests/fuzz/local.mk
 include tests/compat/dmtcp/local.mk
+include tests/compat/feeder/local.mk
 include tests/compat/lam/local.mk
 include tests/compat/verbs/local.mk
 include tests/compat/ptmalloc/local.mk

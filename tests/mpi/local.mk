@@ -1,10 +1,15 @@
-SLOW_TESTS += tests/mpi/mpi_test.sh
-EXTRA_DIST += tests/mpi/exchange.c tests/mpi/mpi.sh tests/mpi/mpi_test.sh tests/mpi/ucx_test.sh
+SLOW_TESTS += tests/mpi/mpi_test.sh tests/mpi/all_stacks_test.sh
+VERBS_TESTS += tests/mpi/stacks_test.sh
+EXTRA_DIST += tests/mpi/exchange.c tests/mpi/plugin.c tests/mpi/releases.c tests/mpi/mpi.sh \
+    tests/mpi/all_stacks_test.sh tests/mpi/mpi_test.sh tests/mpi/stacks_test.sh
 
 # Built here, because compiling in the guest is slow. Without Open MPI the test is skipped.
-VERBS_TESTS += tests/mpi/ucx_test.sh
-VERBS_TEST_HELPERS += tests/mpi/exchange
-CLEANFILES += tests/mpi/exchange
+mpi_test_helpers = tests/mpi/exchange tests/mpi/releases tests/mpi/plugin.so
+VERBS_TEST_HELPERS += $(mpi_test_helpers)
+CLEANFILES += $(mpi_test_helpers)
 tests/mpi/exchange: tests/mpi/exchange.c
-	$(AM_V_CC)$(MKDIR_P) tests/mpi && \
-	if command -v mpicc.openmpi >/dev/null; then mpicc.openmpi -O2 -fno-builtin $< -o $@; fi
+	$(call build_with_mpi,openmpi)
+tests/mpi/releases: tests/mpi/releases.c $(registration_counter)
+	$(call build_with_mpi,openmpi)
+tests/mpi/plugin.so: tests/mpi/plugin.c
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(CC) -shared -fPIC $< -o $@

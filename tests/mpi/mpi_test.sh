@@ -1,18 +1,7 @@
 #!/bin/bash
 # The recipes of docs/mpi.md for one machine, as an ordinary user.
-
-# Launchers and daemons listen on every address, so they get a network of their own.
-if [[ ${1-} != --isolated ]]; then
-    isolate=(unshare --net --ipc)
-    ((EUID == 0)) || isolate+=(--map-current-user --keep-caps)
-    if ! "${isolate[@]}" ip link set lo up 2>/dev/null; then
-        echo "1..0 # SKIP cannot make a network namespace, with unshare and ip"
-        exit
-    fi
-    exec "${isolate[@]}" bash "$0" --isolated
-fi
-ip link set lo up
-
+# shellcheck source=tests/support/own_network.sh
+. "${top_srcdir:?}/tests/support/own_network.sh"
 # shellcheck source=tests/mpi/mpi.sh
 . "${top_srcdir:?}/tests/mpi/mpi.sh"
 
@@ -43,6 +32,12 @@ preloaded() {
     exchanges "$1" "$pinmalloc" run "./$1-plain"
 }
 
+# With no line from pinmalloc.
+fed() {
+    exchanges "$1" "$pinmalloc" run --mpi "./$1-plain" 2>said
+    if grep pinmalloc: said; then false; fi
+}
+
 linked() {
     build_linked "mpicc.$1" "$1-linked"
     exchanges "$1" "./$1-linked"
@@ -57,6 +52,7 @@ netpipe() {
 
 for mpi in openmpi mpich lam; do
     check_with "mpicc.$mpi" "$mpi, preloaded" preloaded "$mpi"
+    check_with "mpicc.$mpi" "$mpi, with --mpi" fed "$mpi"
     check_with "mpicc.$mpi" "$mpi, linked" linked "$mpi"
 done
 check_with NPlam2 "NetPIPE's integrity check on LAM" netpipe

@@ -20,6 +20,8 @@ if [[ ${UCX_ROOT-} ]]; then
     [[ ! -e $libraries/${loader[0]##*/} ]] || loader[0]=$libraries/${loader[0]##*/}
 fi
 
+build_user() { $CC -w "$here/ucp_user.c" -o user "${flags[@]}" -lucp -lucs; }
+
 # gets OUTPUT PRELOAD [DRIVER]
 gets() {
     local output
@@ -45,7 +47,7 @@ with_watched_gpu() {
 }
 
 [[ ! -e /dev/nvidiactl && ! -e /dev/kfd ]] || skip_all "this machine has a real GPU"
-check "a user of UCP builds" $CC -w "$here/ucp_user.c" -o user "${flags[@]}" -lucp -lucs
+check "a user of UCP builds" build_user
 check "on its own hooks, UCX hits on pages that have gone" gets "context, hit, hit" ""
 check "on libpinmalloc-ucm, UCP has its cache, which hears of that" gets "context, hit, miss" "$on_ours"
 check "so does a cache that is fed" fed

@@ -1,0 +1,2 @@
+TESTS += tests/compat/feeder/feeder_test.sh
+EXTRA_DIST += tests/compat/feeder/feeder_test.sh tests/compat/feeder/loader.c tests/compat/feeder/stack.c

@@ -1,0 +1,22 @@
+/* Stands in for a stack of the version that -DUCX, -DFABRIC=... or -DOPEN_MPI=... gives. */
+#include <stddef.h>
+#include <stdint.h>
+
+static volatile int events;
+
+int count_events(void) { return events; }
+
+#ifdef UCX
+void ucm_set_event_handler(void) {}
+void ucm_vm_munmap(void* address, size_t length) { ++events; }
+#endif
+
+#ifdef FABRIC
+uint32_t fi_version(void) { return FABRIC; }
+int fi_open(void) { return --events; }
+#endif
+
+#ifdef OPEN_MPI
+const char opal_version_string[] = OPEN_MPI;
+void opal_mem_hooks_release_hook(void* address, size_t length, _Bool from_malloc) { ++events; }
+#endif

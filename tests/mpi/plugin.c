@@ -1,0 +1,2 @@
+/* For releases.c. */
+char buffer[1 << 20];
