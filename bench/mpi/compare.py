@@ -70,6 +70,10 @@ def built(stacks: list[Stack]) -> list[Stack]:
     return [stack for stack in stacks if stack.program.exists()]
 
 
+def median_of(readings: list[Reading]) -> Reading:
+    return Reading._make(statistics.median(figures) for figures in zip(*readings))
+
+
 def print_row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
@@ -93,7 +97,7 @@ def compare_times(rounds: int) -> None:
         runs = [[stack.run(allocator) for allocator in allocators] for _ in range(rounds)]
         for pattern in runs[0][0]:
             columns = [[run[pattern] for run in column] for column in zip(*runs)]
-            medians = [Reading(*map(statistics.median, zip(*column))) for column in columns]
+            medians = [median_of(column) for column in columns]
             print_row(stack.name, pattern,
                       *(f"{each.seconds * 1000:.0f} ({each.faults:,.0f})" for each in medians))
 
