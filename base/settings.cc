@@ -12,14 +12,20 @@ namespace pinmalloc {
 namespace {
 
 template <auto member, typename Kind>
+bool assign(Settings& settings, std::string_view text) {
+    const auto value = Kind::parse(text);
+    if (value) settings.*member = *value;
+    return value.has_value();
+}
+
+template <auto member, typename Kind>
+Text show(const Settings& settings) {
+    return Kind::show(settings.*member);
+}
+
+template <auto member, typename Kind>
 constexpr Setting row(const char* name, const char* help) {
-    const auto assign = [](Settings& settings, std::string_view text) {
-        const auto value = Kind::parse(text);
-        if (value) settings.*member = *value;
-        return value.has_value();
-    };
-    const auto show = [](const Settings& settings) { return Kind::show(settings.*member); };
-    return {name, Kind::accepts, help, assign, show};
+    return {name, Kind::accepts, help, assign<member, Kind>, show<member, Kind>};
 }
 
 constexpr std::array table{

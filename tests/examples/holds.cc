@@ -1,4 +1,5 @@
 // <pinmalloc/hold.hpp>. A cache refuses to be destroyed while anything is held.
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <pinmalloc/hold.hpp>

@@ -11,6 +11,7 @@
 #include <array>
 #include <cstdio>
 
+#include <cerrno>
 #include "tests/support/concurrency.h"
 
 namespace test {
