@@ -2,6 +2,8 @@
 
 #include <pinmalloc/pinmalloc.h>
 
+#include <cstddef>
+
 namespace pinmalloc::runtime {
 
 // At start-up, while the environment is as the loader saw it.

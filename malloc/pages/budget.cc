@@ -1,5 +1,7 @@
 #include "malloc/pages/budget.h"
 
+#include <utility>
+
 #include "base/clock.h"
 #include "base/settings.h"
 #include "malloc/system/topology.h"

@@ -1,5 +1,7 @@
 #include "malloc/pages/cpu_caches.h"
 
+#include <utility>
+
 namespace pinmalloc::heap {
 
 // Has a cache to itself, if it is true.

@@ -1,6 +1,8 @@
 // How spans are handed out and taken back. release.cc has their way back to the kernel.
 #include "malloc/pages/heap.h"
 
+#include <utility>
+
 #include "base/clock.h"
 #include "base/settings.h"
 #include "report/gate.h"

@@ -1,6 +1,8 @@
 // How blocks leave slabs and come back. slab_reuse.cc finds a heap its next slab among sparse ones.
 #include "malloc/small/slab_heap.h"
 
+#include <utility>
+
 #include "malloc/small/records.h"
 
 namespace pinmalloc::heap {

@@ -1,6 +1,7 @@
 #include "malloc/small/thread_cache.h"
 
 #include <cstring>
+#include <utility>
 
 #include "malloc/small/threads.h"
 

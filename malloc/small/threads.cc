@@ -1,5 +1,7 @@
 #include "malloc/small/threads.h"
 
+#include <utility>
+
 #include "base/clock.h"
 #include "base/fence.h"
 #include "malloc/small/heaps.h"

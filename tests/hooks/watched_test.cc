@@ -5,6 +5,7 @@
 #include <sys/statfs.h>
 #include <sys/wait.h>
 
+#include <climits>
 #include <random>
 
 #include "hooks/calls/address_map.h"
