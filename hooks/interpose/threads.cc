@@ -84,10 +84,18 @@ struct alignas(64) Launch {
 
 constinit std::array<Launch, 32> pool;
 
+// DMTCP's wrappers of malloc and free crash in a thread that has not reached DMTCP's start routine.
+bool new_thread_may_use_heap() { return !is_watching(Watcher::dmtcp); }
+
 Launch* Launch::make(void* routine, void* argument, bool libc_owns_stack) {
-    Launch* launch = std::find_if(pool.begin(), pool.end(), [](Launch& each) {
+    const auto take = [](Launch& each) {
         return !each.taken.exchange(true, std::memory_order_acquire);
-    });
+    };
+    Launch* launch = std::ranges::find_if(pool, take);
+    while (launch == pool.end() && !new_thread_may_use_heap()) {
+        sched_yield();
+        launch = std::ranges::find_if(pool, take);
+    }
     if (launch == pool.end()) {
         void* memory = aligned_alloc(alignof(Launch), sizeof(Launch));
         if (memory == nullptr) return nullptr;
@@ -106,7 +114,7 @@ Result start(void* context) {
     void* const argument = launch->argument;
     if (launch->libc_owns_stack) watch_own_stack();
     // Asking allocates, which most threads of most programs can be spared.
-    if (anyone_subscribed()) record_own_stack();
+    if (anyone_subscribed() && new_thread_may_use_heap()) record_own_stack();
     stack_is_settled = true;
     launch->give_back();
     return routine(argument);

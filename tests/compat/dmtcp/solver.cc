@@ -35,6 +35,11 @@ void work(unsigned seed) {
 }  // namespace
 
 int main() {
+    // More than can have started by the time that the last is made.
+    std::vector<std::jthread> crowd(100);
+    for (std::jthread& each : crowd) each = std::jthread([] {});
+    crowd.clear();
+
     unsigned seed = 1;
     test::run_rounds([&] {
         std::jthread one(work, ++seed);
