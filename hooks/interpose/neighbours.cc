@@ -17,7 +17,7 @@ struct UcxOptions {
     enum { none, reloc, bistro } hook_mode;
 };
 
-bool is_ucx(const elf::Object& object) { return object.defines("ucm_set_global_opts"); }
+bool is_ucx(const elf::Object& object) { return object.defines("ucm_set_event_handler"); }
 
 // The options that this UCX is bound to: the program or libpinmalloc-ucm may define them too.
 const UcxOptions* options_of(const elf::Object& ucx) {
