@@ -1,14 +1,17 @@
 // What a worker may do next.
 #include <dlfcn.h>
+#include <iconv.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/shm.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <thread>
 #include <utility>
 
 #include "tests/soak/plugin.h"
@@ -17,7 +20,8 @@
 namespace soak {
 namespace {
 
-Count handler_calls;
+Count handler_calls, signals_begun, signals_ended;
+thread_local bool must_not_allocate = false;
 
 Device& any_device(Worker& worker) {
     return worker.dice.one_in(4) ? worker.world->tight : worker.world->roomy;
@@ -106,15 +110,71 @@ void use_segment(Worker& worker) {
     MUST(shmdt(start) == 0);
 }
 
-// One thread at a time, so that each dlclose unmaps it.
-void use_plugin(Worker& worker) {
-    const std::lock_guard locked(worker.world->plugin_mutex);
+void transfer_plugin_data(Worker& worker, bool outlives_dlclose) {
     void* handle = dlopen(worker.world->plugin, RTLD_NOW);
     if (handle == nullptr) give_up("%s", dlerror());
     auto* data = static_cast<char*>(dlsym(handle, "plugin_data"));
     MUST(data != nullptr);
     fill_and_transfer(worker, {data, plugin_data_size}, "a plug-in's data");
+    if (outlives_dlclose) reinterpret_cast<void (*)()>(dlsym(handle, "stay_until_thread_exits"))();
     MUST(dlclose(handle) == 0);
+}
+
+// One thread at a time, so that each dlclose unmaps it.
+void use_plugin(Worker& worker) {
+    const std::lock_guard locked(worker.world->plugin_mutex);
+    transfer_plugin_data(worker, false);
+}
+
+// The loader unloads it along with the next object, here one of iconv's modules.
+void use_plugin_that_goes_later(Worker& worker) {
+    const std::lock_guard locked(worker.world->plugin_mutex);
+    std::thread([&] { transfer_plugin_data(worker, true); }).join();
+    for (const char* set : {"KOI8-U", "IBM437", "MACINTOSH", "TIS-620", "VISCII"}) {
+        iconv_t converter = iconv_open("UTF-8", set);
+        if (converter != MAP_FAILED) iconv_close(converter);
+    }
+    transfer_plugin_data(worker, false);
+}
+
+// Both take the loader's locks, which a fork may then find held.
+void look_up_and_throw(Worker& /*worker*/) {
+    try {
+        throw dlsym(RTLD_DEFAULT, "munmap");
+    } catch (void* found) {
+        MUST(found != nullptr);
+    }
+}
+
+// It comes and goes among the other threads' releases.
+void use_a_new_cache(Worker& worker) {
+    Device own({.max_bytes = 1_MiB, .max_count = 8});
+    with_a_buffer(worker, [&](Buffer& buffer) {
+        buffer.transfer(own, worker.dice);
+        buffer.replace_pages(worker.dice);
+        buffer.transfer(own, worker.dice);
+    });
+}
+
+void map_and_unmap() {
+    MUST(munmap(mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1) == 0);
+}
+
+void unmap_in_signal_handler(int /*signal*/) {
+    ++signals_begun;
+    const bool outer = std::exchange(must_not_allocate, true);
+    map_and_unmap();
+    must_not_allocate = outer;
+    ++signals_ended;
+}
+
+// It lands on whichever thread is running a millisecond from now, wherever that is.
+void send_a_signal(Worker& /*worker*/) {
+    signal(SIGPROF, unmap_in_signal_handler);
+    const itimerval soon{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_usec = 1000}};
+    itimerval pending{};
+    MUST(getitimer(ITIMER_PROF, &pending) == 0);
+    if (!timerisset(&pending.it_value)) MUST(setitimer(ITIMER_PROF, &soon, nullptr) == 0);
 }
 
 void live_as_child(Worker& worker) {
@@ -150,13 +210,10 @@ void hear(void* /*address*/, size_t /*length*/, void* worker) {
 
 // Does what only pinmalloc lets a handler do.
 void hear_and_allocate(void* address, size_t length, void* worker) {
-    static thread_local bool nested = false;
-    if (!std::exchange(nested, true)) {
+    if (!std::exchange(must_not_allocate, true)) {
         free(malloc(length % 3_MiB));
-        if (handler_calls % 64 == 0) {
-            MUST(munmap(mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1) == 0);
-        }
-        nested = false;
+        if (handler_calls % 64 == 0) map_and_unmap();
+        must_not_allocate = false;
     }
     hear(address, length, worker);
 }
@@ -169,9 +226,12 @@ void toggle_subscription(Worker& worker) {
 void quiesce(Worker& /*worker*/) {
     MUST(pinmalloc_quiesce(-1) == 0);
     const auto activity = [] { return handler_calls + pinmalloc_counter(PINMALLOC_REPORTS); };
+    const std::size_t signals_before = signals_ended;
     const std::size_t before = activity();
     usleep(1000);
-    if (activity() != before) give_up("a release got past a quiesce");
+    // A signal handler that has interrupted one of pinmalloc's locks is let through.
+    if (activity() != before && signals_begun == signals_before)
+        give_up("a release got past a quiesce");
     MUST(pinmalloc_resume() == 0);
 }
 
@@ -186,10 +246,11 @@ void unsubscribe(Worker& worker) {
 
 // A trim or a quiesce wipes out what might have gone stale, so those are rare.
 std::span<Action> actions() {
-    static std::array<Action, 16> table{{
+    static std::array<Action, 21> table{{
         {"allocate", 2500, renew<Buffer::Kind::block>},
         {"map", 500, renew<Buffer::Kind::mapping>},
         {"map a file", 150, renew<Buffer::Kind::file>},
+        {"map by inline calls", 100, renew<Buffer::Kind::unseen>},
         {"realloc or mremap", 1200, change_between_transfers<&Buffer::resize>},
         {"replace pages", 1200, change_between_transfers<&Buffer::replace_pages>},
         {"transfer again", 3000, transfer},
@@ -199,6 +260,10 @@ std::span<Action> actions() {
         {"use the stack", 200, use_stack},
         {"attach a segment", 50, use_segment},
         {"load a plug-in", 50, use_plugin},
+        {"have it unloaded later", 5, use_plugin_that_goes_later},
+        {"look up and throw", 100, look_up_and_throw},
+        {"make a cache", 10, use_a_new_cache},
+        {"send a signal", 200, send_a_signal},
         {"(un)subscribe", 100, toggle_subscription},
         {"trim", 3, trim},
         {"quiesce", 3, quiesce},

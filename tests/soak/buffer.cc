@@ -10,6 +10,9 @@
 #include <cstdlib>
 #include <utility>
 
+#include "base/raw_syscall.h"
+
+using pinmalloc::kernel;
 using pinmalloc::page_size;
 
 namespace soak {
@@ -39,6 +42,10 @@ void Buffer::renew(Kind kind, Dice& dice) {
     switch (kind) {
         case Kind::block: allocate(dice); break;
         case Kind::mapping: start_ = map(nullptr, size_, MAP_PRIVATE | MAP_ANONYMOUS); break;
+        case Kind::unseen:
+            start_ = pinmalloc::from_word<char*>(kernel(SYS_mmap, 0, size_, PROT_READ | PROT_WRITE,
+                                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+            break;
         case Kind::file:
             file_ = memfd_create("soak", 0);
             MUST(ftruncate(file_, size_) == 0);
@@ -59,7 +66,7 @@ void Buffer::allocate(Dice& dice) {
 }
 
 void Buffer::resize(Dice& dice) {
-    if (start_ == nullptr) return;
+    if (start_ == nullptr || kind_ == Kind::unseen) return;
     const Bytes old_size = std::exchange(size_, choose_size(kind_, dice));
     if (kind_ == Kind::file) MUST(ftruncate(file_, size_) == 0);
     void* moved = kind_ == Kind::block ? realloc(start_, size_)
@@ -78,10 +85,16 @@ void Buffer::replace_pages(Dice& dice) {
     const Bytes offset = dice.below(size_ / page_size()) * page_size();
     const Bytes length = (1 + dice.below((size_ - offset) / page_size())) * page_size();
     char* const part = start_ + offset;
-    if (kind_ == Kind::file) {
-        switch (dice.below(3)) {
+    if (kind_ == Kind::unseen) {
+        MUST(kernel(SYS_madvise, part, length, MADV_DONTNEED) == 0);
+    } else if (kind_ == Kind::file) {
+        switch (dice.below(4)) {
             case 0: MUST(ftruncate(file_, offset) == 0 && ftruncate(file_, size_) == 0); break;
             case 1: MUST(madvise(part, length, MADV_REMOVE) == 0); break;
+            // As by another process.
+            case 2:
+                MUST(kernel(SYS_ftruncate, file_, offset) == 0 && ftruncate(file_, size_) == 0);
+                break;
             default:
                 MUST(fallocate(file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length) ==
                      0);
@@ -106,6 +119,8 @@ void Buffer::drop() {
     check(size_);
     if (kind_ == Kind::block) {
         free(start_);
+    } else if (kind_ == Kind::unseen) {
+        MUST(kernel(SYS_munmap, start_, size_) == 0);
     } else {
         MUST(munmap(start_, size_) == 0);
     }
@@ -114,7 +129,8 @@ void Buffer::drop() {
 }
 
 const char* Buffer::name() const {
-    return std::array{"a block", "a mapping", "a mapped file"}[static_cast<int>(kind_)];
+    return std::array{"a block", "a mapping", "a mapped file",
+                      "an unseen mapping"}[static_cast<int>(kind_)];
 }
 
 void Buffer::refill(Dice& dice) {

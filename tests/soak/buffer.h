@@ -8,7 +8,8 @@ namespace soak {
 // Memory with known contents, which are checked whenever it changes hands or size.
 class Buffer : pinmalloc::Immovable {
   public:
-    enum class Kind { block, mapping, file };
+    // An `unseen` mapping is made, changed and unmapped by inline system calls.
+    enum class Kind { block, mapping, file, unseen };
 
     ~Buffer() { drop(); }
 
