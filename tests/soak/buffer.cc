@@ -29,6 +29,13 @@ char* map(void* where, Bytes size, int flags, int file = -1) {
     return static_cast<char*>(start);
 }
 
+// Whether the caches hear of inline system calls on any mapping.
+bool has_second_net() {
+    static const bool has = getenv("PINMALLOC_CACHE_USERFAULTFD") != nullptr &&
+                            close(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC))) == 0;
+    return has;
+}
+
 bool is_zero(Memory memory) {
     return memory[0] == 0 && memcmp(memory.data(), memory.data() + 1, memory.size() - 1) == 0;
 }
@@ -85,7 +92,7 @@ void Buffer::replace_pages(Dice& dice) {
     const Bytes offset = dice.below(size_ / page_size()) * page_size();
     const Bytes length = (1 + dice.below((size_ - offset) / page_size())) * page_size();
     char* const part = start_ + offset;
-    if (kind_ == Kind::unseen) {
+    if (kind_ == Kind::unseen || (kind_ == Kind::mapping && has_second_net() && dice.one_in(3))) {
         MUST(kernel(SYS_madvise, part, length, MADV_DONTNEED) == 0);
     } else if (kind_ == Kind::file) {
         switch (dice.below(4)) {
