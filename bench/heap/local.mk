@@ -1,11 +1,12 @@
 # The allocator benchmark. docs/performance.md gives the method.
 # For the runner's options: make bench-heap BENCH_FLAGS=--help
-heap_bench_programs = bench/heap/workload bench/heap/probe bench/heap/measure
-heap_bench_tools = $(heap_bench_programs) bench/heap/libwitness.so
+heap_bench_programs = bench/heap/workload bench/heap/probe bench/heap/measure \
+    bench/heap/count-sharing
+heap_bench_tools = $(heap_bench_programs) bench/heap/libwitness.so bench/heap/libhuge-sbrk.so
 EXTRA_PROGRAMS += $(heap_bench_programs)
 CLEANFILES += $(heap_bench_tools)
 EXTRA_DIST += bench/heap/witness.cc bench/heap/mimalloc_forward.cc bench/heap/programs \
-    bench/heap/runner
+    bench/heap/huge_sbrk.cc bench/heap/runner
 
 # The compiler must not optimise away the calls that are timed.
 KEEP_ALLOCATIONS = -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free \
@@ -20,23 +21,34 @@ bench_heap_probe_CXXFLAGS = $(bench_heap_workload_CXXFLAGS)
 bench_heap_probe_SOURCES = bench/heap/workloads/main.cc bench/heap/probes/instructions.cc \
     bench/heap/probes/memory.cc
 
-# These two leave libstdc++ out, whose size would hide an allocator's.
+# Bound at once, or the loader would write to memory that is being traced.
+bench_heap_count_sharing_CXXFLAGS = $(bench_heap_workload_CXXFLAGS)
+bench_heap_count_sharing_LDFLAGS = -export-dynamic -Wl,-z,now
+bench_heap_count_sharing_SOURCES = bench/heap/sharing/main.cc bench/heap/sharing/tracer.cc \
+    bench/heap/sharing/tracer.h
+
+# These leave libstdc++ out, whose size would hide an allocator's.
 bench_heap_measure_SOURCES = bench/heap/measure.cc
 bench_heap_measure_LDFLAGS = -Wl,--as-needed
 
 bench/heap/libwitness.so: bench/heap/witness.cc
-	$(AM_V_CXXLD)$(MKDIR_P) $(@D) && $(CXX) $(AM_CPPFLAGS) $(AM_CXXFLAGS) $(KEEP_ALLOCATIONS) \
-	    $(CXXFLAGS) -fno-exceptions -fPIC -shared -Wl,--as-needed $(LDFLAGS) -o $@ $< $(LIBS)
+	$(BUILD_PRELOAD) $(srcdir)/bench/heap/witness.cc $(LIBS)
+bench/heap/libhuge-sbrk.so: bench/heap/huge_sbrk.cc
+	$(BUILD_PRELOAD) $(srcdir)/bench/heap/huge_sbrk.cc
+BUILD_PRELOAD = $(AM_V_CXXLD)$(MKDIR_P) $(@D) && $(CXX) $(AM_CPPFLAGS) $(AM_CXXFLAGS) $(KEEP_ALLOCATIONS) \
+    $(CXXFLAGS) -fno-exceptions -fPIC -shared -Wl,--as-needed $(LDFLAGS) -o $@
 
 HEAP_BENCH = CXX='$(CXX)' PYTHONPATH='$(abs_srcdir)/bench/heap' python3 -B -m runner
 
-.PHONY: bench-heap bench-footprint bench-tools
-bench: bench-heap bench-footprint
+.PHONY: bench-heap bench-footprint bench-sharing bench-tools
+bench: bench-heap bench-footprint bench-sharing
 bench-tools: libpinmalloc.la $(heap_bench_tools)
 bench-heap: bench-tools
 	@$(HEAP_BENCH) speed $(BENCH_FLAGS)
 bench-footprint: bench-tools
 	@$(HEAP_BENCH) footprint $(BENCH_FLAGS)
+bench-sharing: bench-tools
+	@$(HEAP_BENCH) sharing $(BENCH_FLAGS)
 
 # Optional peers: the newest tcmalloc and mimalloc. Once fetched, they join every run.
 peers = $(abs_builddir)/bench/heap/peers

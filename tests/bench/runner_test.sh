@@ -5,7 +5,7 @@
 cd "$top_builddir" || exit
 
 runner() { PYTHONPATH=$top_srcdir/bench/heap python3 -B -m runner "$@" --output "$scratch"; }
-time_briefly() { runner speed --allocators glibc --rounds 1 --no-control --scale 0.01 "$@"; }
+time_briefly() { runner speed --allocators glibc --rounds 1 --no-control --no-tuned --scale 0.01 "$@"; }
 
 # refuses MESSAGE ARGUMENT...
 refuses() {
@@ -68,8 +68,8 @@ assert run(Allocator("glibc", None), ["true"]).rss < 32'
 verdicts_follow_from_the_samples() {
     python3 "$top_srcdir/tests/bench/known_results.py" >"$scratch/known.json"
     runner report "$scratch/known.json" | tee "$scratch/report"
-    grep -q "^- met: mean CPU time .*: 0.5, limit 0.85 (jemalloc)" "$scratch/report"
-    grep -q "^- MISSED: CPU time .*: 2, limit 1.1 (ahead: jemalloc on large 2.00)" "$scratch/report"
+    grep -q "^- met: mean CPU time .*: 0.5, limit 0.9 (jemalloc)" "$scratch/report"
+    grep -q "^- MISSED: CPU time .*: 2, limit 1.15 (ahead: jemalloc on large 2.00)" "$scratch/report"
     grep -q "^- MISSED: peak RSS .*: 1.6, limit 1.5 (large)" "$scratch/report"
     grep -q "^- MISSED: jemalloc against itself.*: 1.25, limit 1.05 (small)" "$scratch/report"
     grep -q '^| large .* failed ' "$scratch/report"

@@ -1,12 +1,13 @@
 """Compares pinmalloc with other allocators. docs/performance.md gives the method."""
 import argparse
 import json
+import math
 import sys
 from pathlib import Path
 
-from . import chart, footprint, report
+from . import chart, footprint, report, sharing
 from .allocators import find_allocators
-from .common import TOOLS, BenchError
+from .common import TOOLS, BenchError, select
 from .results import Results
 from .speed import Session
 from .workloads import find_workloads
@@ -16,14 +17,16 @@ def publish(results: Results, folder: Path) -> None:
     markdown = report.markdown(results)
     print(markdown)
     (folder / "speed.md").write_text(markdown, encoding="utf-8")
-    (folder / "speed.svg").write_text(chart.svg(results), encoding="utf-8")
+    (folder / "speed.svg").write_text(chart.svg(results.view(tuned=False)), encoding="utf-8")
     print(f"the table and the chart are in {folder}", file=sys.stderr)
 
 
 def run_speed(options: argparse.Namespace) -> None:
-    session = Session(find_workloads(options.workloads, options.scale),
-                      find_allocators(options.allocators, options.library), not options.no_control)
-    results = session.time_rounds(options.rounds, options.max_rounds or 3 * options.rounds)
+    allocators = find_allocators(options.allocators, options.library, not options.no_tuned)
+    session = Session(find_workloads(options.workloads, options.scale), allocators,
+                      not options.no_control)
+    results = session.time_rounds(options.rounds, options.max_rounds or 3 * options.rounds,
+                                  options.minutes)
     results.save(options.output / "speed.json")
     publish(results, options.output)
 
@@ -35,6 +38,14 @@ def run_footprint(options: argparse.Namespace) -> None:
     print(markdown)
     (options.output / "footprint.json").write_text(json.dumps(results, indent=1) + "\n")
     (options.output / "footprint.md").write_text(markdown, encoding="utf-8")
+
+
+def run_sharing(options: argparse.Namespace) -> None:
+    markdown = sharing.markdown(find_allocators(options.allocators, options.library),
+                                select(sharing.PATTERNS, options.patterns, "pattern"),
+                                options.threads or sharing.THREADS)
+    print(markdown)
+    (options.output / "sharing.md").write_text(markdown, encoding="utf-8")
 
 
 def run_report(options: argparse.Namespace) -> None:
@@ -68,12 +79,21 @@ def parse_arguments() -> argparse.Namespace:
     speed.add_argument("--max-rounds", type=positive,
                        help="for a workload whose control disagrees; default: 3 times the rounds")
     speed.add_argument("--no-control", action="store_true", help="time no peer against itself")
+    speed.add_argument("--no-tuned", action="store_true", help="time no tuned peers")
+    speed.add_argument("--minutes", type=positive, default=math.inf,
+                       help="stop by then, but not before one round is whole")
     speed.add_argument("--scale", type=float, default=1,
                        help="multiplies the length of the synthetic workloads")
     costs = commands.add_parser("footprint", parents=[choice], help="measure the other costs")
     costs.set_defaults(action=run_footprint)
     costs.add_argument("-f", "--figures", type=patterns, default=["*"], metavar="PATTERN,...",
                        help=f"of: {', '.join(footprint.FIGURES)}")
+    counts = commands.add_parser("sharing", parents=[choice], help="count what threads share")
+    counts.set_defaults(action=run_sharing)
+    counts.add_argument("-p", "--patterns", type=patterns, default=["*"], metavar="PATTERN,...",
+                        help=f"of: {', '.join(sharing.PATTERNS)}")
+    counts.add_argument("-t", "--threads", type=positive, action="append",
+                        help="may be repeated; default: 2, 32 and 256")
     redraw = commands.add_parser("report", parents=[output], help="redraw from a speed.json")
     redraw.set_defaults(action=run_report)
     redraw.add_argument("results", type=Path)

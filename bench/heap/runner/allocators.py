@@ -19,13 +19,37 @@ FETCHED_PEERS = {
     "mimalloc-new": TOOLS / "peers/lib/libmimalloc-forward.so",
     "tcmalloc-new": TOOLS / "peers/lib/libtcmalloc_minimal.so",
 }
-PEERS = [BASELINE, *SYSTEM_PEERS, *FETCHED_PEERS]
+DEFAULT_PEERS = [BASELINE, *SYSTEM_PEERS, *FETCHED_PEERS]
+
+# Each peer also runs as a site would tune it: with huge pages, and with release switched off.
+Settings = tuple[tuple[str, str], ...]
+TUNED = "-tuned"
+TCMALLOC_TUNING = (("TCMALLOC_RELEASE_RATE", "0"),)
+TUNINGS: dict[str, Settings] = {
+    BASELINE: (("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:"
+                f"glibc.malloc.trim_threshold={2 ** 40}:glibc.malloc.top_pad={2 ** 24}"),),
+    "jemalloc": (("MALLOC_CONF", "thp:always,dirty_decay_ms:-1,muzzy_decay_ms:-1"),),
+    "mimalloc": (("MIMALLOC_LARGE_OS_PAGES", "1"), ("MIMALLOC_ALLOW_DECOMMIT", "0"),
+                 ("MIMALLOC_PAGE_RESET", "0"), ("MIMALLOC_PURGE_DELAY", "-1")),
+    "tcmalloc": TCMALLOC_TUNING,
+    "mimalloc-new": (("MIMALLOC_ALLOW_THP", "1"), ("MIMALLOC_PURGE_DELAY", "-1")),
+    "tcmalloc-new": TCMALLOC_TUNING,
+}
+TUNED_PEERS = [name + TUNED for name in DEFAULT_PEERS]
+PEERS = DEFAULT_PEERS + TUNED_PEERS
 
 
 @dataclass(frozen=True)
 class Allocator:
     name: str
     library: Path | None  # None for glibc's own.
+    settings: Settings = ()
+    helper: Path | None = None  # Preloaded ahead of the library.
+
+
+def tuned(peer: Allocator) -> Allocator:
+    helper = TOOLS / "libhuge-sbrk.so" if peer.name.startswith("tcmalloc") else None
+    return Allocator(peer.name + TUNED, peer.library, TUNINGS[peer.name], helper)
 
 
 def system_library(soname: str) -> Path | None:
@@ -45,7 +69,8 @@ def extra_allocator(argument: str) -> Allocator:
     return Allocator(name, Path(path).resolve())
 
 
-def find_allocators(patterns: Sequence[str], extras: Sequence[str]) -> list[Allocator]:
+def find_allocators(patterns: Sequence[str], extras: Sequence[str],
+                    with_tuned: bool = False) -> list[Allocator]:
     libraries = {name: system_library(soname) for name, soname in SYSTEM_PEERS.items()}
     libraries |= FETCHED_PEERS | {PRODUCT: Path(".libs/libpinmalloc.so").resolve()}
     found = []
@@ -58,6 +83,8 @@ def find_allocators(patterns: Sequence[str], extras: Sequence[str]) -> list[Allo
         else:
             cure = "run make bench-peers" if name in FETCHED_PEERS else "it is not installed"
             print(f"skipping {name}: {cure}", file=sys.stderr)
+    if with_tuned:
+        found += [tuned(peer) for peer in found if peer.name in TUNINGS]
     for extra in map(extra_allocator, extras):
         if extra.name in [*PEERS, *(allocator.name for allocator in found)]:
             raise BenchError(f"the name '{extra.name}' is taken")

@@ -59,7 +59,7 @@ def start_up(allocators: Sequence[Allocator]) -> Values:
 FIGURES = {
     "pair": Figure("instructions for a small malloc and its free",
                    each(lambda allocator: instructions_per_pair(allocator, "pair")),
-                   36, "valgrind"),
+                   33, "valgrind"),
     "live-small": tenfold("live-small", "live small blocks"),
     "live-large": tenfold("live-large", "live large blocks"),
     "free-spans": tenfold("free-spans", "free spans"),

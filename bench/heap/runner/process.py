@@ -10,7 +10,7 @@ from pathlib import Path
 from .allocators import BASELINE, Allocator
 from .common import TOOLS, BenchError
 
-# Every allocator runs with its default settings.
+# No setting of the caller's reaches an allocator.
 SETTING_PREFIXES = ("MALLOC_", "MIMALLOC_", "TCMALLOC_", "PINMALLOC_", "GLIBC_TUNABLES",
                     "LD_PRELOAD")
 PROGRAM_SETTINGS = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0"}
@@ -30,7 +30,8 @@ class Run:
 
 def preload_list(allocator: Allocator) -> str:
     """The witness comes first, so that it starts last: after the allocator's constructors."""
-    paths = [str(path) for path in (TOOLS / "libwitness.so", allocator.library) if path]
+    libraries = (TOOLS / "libwitness.so", allocator.helper, allocator.library)
+    paths = [str(path) for path in libraries if path]
     for path in paths:
         if " " in path or ":" in path:
             raise BenchError(f"LD_PRELOAD cannot hold a path with a space or a colon: {path}")
@@ -49,6 +50,7 @@ def check_testimony(testimony: Path, allocator: Allocator, command: Sequence[str
 def run(allocator: Allocator, command: Sequence[str]) -> Run:
     environment = {name: value for name, value in os.environ.items()
                    if not name.startswith(SETTING_PREFIXES)} | PROGRAM_SETTINGS
+    environment |= dict(allocator.settings)
     with tempfile.TemporaryDirectory() as scratch:
         figures, testimony = Path(scratch, "figures"), Path(scratch, "testimony")
         process = subprocess.run(

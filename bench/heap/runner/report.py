@@ -6,12 +6,10 @@ from .allocators import BASELINE
 from .common import markdown_table, verdict
 from .results import AGREEMENT, CONTROL, LARGE_MIB, METRICS, TIMES, Results
 
-# The ratios that pinmalloc must stay within. The first of a pair is the least that is acceptable,
-# and the second is the aim.
-MEAN_CPU_LIMITS = (1.05, 0.85)
-WORST_TIME_LIMIT = 1.10
-MEAN_RSS_LIMIT = 1.3
-LARGE_MEAN_RSS_LIMIT = 1.15
+# The ratios that pinmalloc must stay within, against the peers tuned or not.
+MEAN_CPU_LIMIT = 0.90
+WORST_TIME_LIMIT = 1.15
+MEAN_RSS_LIMIT = 1.10
 LARGE_WORST_RSS_LIMIT = 1.5
 
 
@@ -47,8 +45,7 @@ def table(results: Results, metric: str) -> str:
 def time_verdicts(results: Results, name: str) -> Iterator[str]:
     best = min(results.peers, key=lambda peer: results.mean_ratio(peer, "cpu"))
     mean = results.mean_ratio(name, "cpu") / results.mean_ratio(best, "cpu")
-    for limit in MEAN_CPU_LIMITS:
-        yield verdict("mean CPU time ÷ the best single peer's", mean, limit, best)
+    yield verdict("mean CPU time ÷ the best single peer's", mean, MEAN_CPU_LIMIT, best)
     for metric in TIMES:
         ratios = {workload: results.ratio_to_best(workload, name, metric)
                   for workload in results.workloads}
@@ -65,8 +62,6 @@ def memory_verdicts(results: Results, name: str) -> Iterator[str]:
     if large := results.large_workloads:
         subject = f"peak RSS ÷ glibc's, over {LARGE_MIB} MiB"
         worst = max(large, key=lambda workload: results.ratio(workload, name, "rss"))
-        yield verdict(f"mean {subject}", results.mean_ratio(name, "rss", large),
-                      LARGE_MEAN_RSS_LIMIT)
         yield verdict(f"{subject}, at worst", results.ratio(worst, name, "rss"),
                       LARGE_WORST_RSS_LIMIT, worst)
 
@@ -90,4 +85,7 @@ def sections(results: Results) -> Iterator[str]:
 
 
 def markdown(results: Results) -> str:
-    return "\n\n".join(sections(results)) + "\n"
+    parts = list(sections(results.view(tuned=False)))
+    if results.has_tuned_peers:
+        parts += ["## Beside the tuned peers", *sections(results.view(tuned=True))]
+    return "\n\n".join(parts) + "\n"

@@ -1,11 +1,11 @@
 """The raw samples of a run, and the statistics that the table, chart and verdicts share."""
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from .allocators import BASELINE, PEERS
+from .allocators import BASELINE, PEERS, TUNED_PEERS
 from .common import BenchError
 
 CONTROL = "control"
@@ -34,6 +34,16 @@ class Results:
             return Results(**json.loads(path.read_text()))
         except (ValueError, TypeError) as error:
             raise BenchError(f"{path} holds no results of this benchmark: {error}") from error
+
+    def view(self, tuned: bool) -> "Results":
+        """With only the tuned peers, or only the others. The baseline is in both."""
+        kept = {name: library for name, library in self.libraries.items()
+                if name == BASELINE or name not in PEERS or (name in TUNED_PEERS) == tuned}
+        return replace(self, libraries=kept, controlled=None if tuned else self.controlled)
+
+    @property
+    def has_tuned_peers(self) -> bool:
+        return any(name in TUNED_PEERS for name in self.libraries)
 
     @property
     def workloads(self) -> list[str]:

@@ -6,10 +6,12 @@ import platform
 import random
 import re
 import sys
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from .allocators import BASELINE, PEERS, Allocator
+from .allocators import BASELINE, DEFAULT_PEERS, Allocator
 from .common import BenchError
 from .process import CommandFailed, run
 from .results import CONTROL, Results
@@ -49,10 +51,10 @@ class Session:
         libraries = {allocator.name: allocator.library.resolve().name if allocator.library
                      else "libc" for allocator in allocators}
         self.results = Results(describe_machine(), libraries, controlled=None)
-        peers = [allocator for allocator in allocators if allocator.name in PEERS]
+        peers = [allocator for allocator in allocators if allocator.name in DEFAULT_PEERS]
         if control and peers:
             self.results.controlled = peers[-1].name
-            self.allocators.append(Allocator(CONTROL, peers[-1].library))
+            self.allocators.append(replace(peers[-1], name=CONTROL))
 
     def excuse(self, workload: str, allocator: str, error: CommandFailed) -> None:
         """The run outlives a peer's bug, as long as another peer is left to compare with."""
@@ -81,13 +83,22 @@ class Session:
             samples.setdefault(allocator.name, []).append(
                 {"cpu": result.cpu, "wall": result.wall, "rss": result.rss})
 
-    def time_rounds(self, rounds: int, max_rounds: int) -> Results:
-        """After `rounds`, only the workloads on which the control disagrees go on."""
+    def time_rounds(self, rounds: int, max_rounds: int, minutes: float) -> Results:
+        """After `rounds`, only the workloads on which the control disagrees go on.
+
+        After the first round, no workload starts that would end later than `minutes` from now.
+        """
+        deadline = time.monotonic() + 60 * minutes
+        lengths: dict[str, float] = {}
         for number in range(1, max(rounds, max_rounds) + 1):
             workloads = list(self.commands) if number <= rounds else self.results.unsettled()
             if not workloads:
                 break
             print(f"round {number}: {len(workloads)} workloads", file=sys.stderr)
             for workload in workloads:
+                start = time.monotonic()
+                if number > 1 and start + lengths[workload] > deadline:
+                    return self.results
                 self.time_workload(workload)
+                lengths[workload] = time.monotonic() - start
         return self.results

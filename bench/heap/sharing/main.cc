@@ -1,0 +1,152 @@
+// sharing PATTERN THREADS: a model of a machine with a processor for each thread. The threads take
+// turns, and in the steady state this counts what would make them wait for each other. It prints
+// the operations, the shared locks, the writes to shared lines, and those to the busiest line.
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include <array>
+#include <cstdio>
+#include <string_view>
+
+#include "bench/heap/sharing/tracer.h"
+#include "bench/heap/workloads/workload.h"
+
+namespace bench {
+
+void fail(const char* cause) {
+    fprintf(stderr, "sharing: %s\n", cause);
+    _Exit(1);
+}
+
+namespace {
+
+constexpr size_t most_threads = 1024;
+constexpr size_t stack_size = 256 * KiB;
+constexpr size_t pairs_per_turn = 200;
+constexpr size_t rounds_to_warm_up = 40;
+constexpr size_t turns_to_count = 256;
+
+enum class Pattern : uint8_t { small, large, handoff };
+
+// All that this program itself writes while it counts, in one mapping that is not traced.
+struct Own {
+    struct Thread {
+        alignas(4 * KiB) std::array<char, stack_size> stack;
+        std::array<void*, pairs_per_turn> blocks;
+        sem_t turn;
+    };
+
+    Tracer tracer;
+    sem_t round_over;
+    Pattern pattern;
+    size_t count;
+    std::array<Thread, most_threads> threads;
+};
+
+Own* own = nullptr;
+thread_local int processor = 0;
+
+// The blocks stay untouched, so every write that is seen is the allocator's.
+void take_turn(size_t self, Random& random) {
+    const auto replace = [](void*& block, size_t size) {
+        free(block);
+        block = malloc(size);
+        require(block != nullptr, "out of memory");
+    };
+    auto& blocks = own->threads[self].blocks;
+    if (own->pattern == Pattern::handoff)
+        std::swap(blocks, own->threads[(self + 1) % own->count].blocks);
+    for (size_t step = 0; step < pairs_per_turn; ++step) {
+        switch (own->pattern) {
+            case Pattern::small:
+                replace(blocks[random.below(blocks.size())], random.mixed_size());
+                break;
+            case Pattern::large: replace(blocks[random.below(4)], random.size(4 * KiB, MiB)); break;
+            case Pattern::handoff: replace(blocks[step], random.size(16, 512)); break;
+        }
+    }
+}
+
+void* work(void* thread) {
+    const size_t self = static_cast<Own::Thread*>(thread) - own->threads.data();
+    processor = static_cast<int>(self);
+    for (Random random(self);;) {
+        sem_wait(&own->threads[self].turn);
+        own->tracer.begin_turn();
+        take_turn(self, random);
+        own->tracer.end_turn();
+        sem_post(self + 1 < own->count ? &own->threads[self + 1].turn : &own->round_over);
+    }
+}
+
+void run_rounds(size_t rounds) {
+    for (; rounds > 0; --rounds) {
+        sem_post(&own->threads[0].turn);
+        sem_wait(&own->round_over);
+    }
+}
+
+void run(Pattern pattern, size_t count) {
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    void* memory = mmap(nullptr, sizeof(Own), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    require(memory != MAP_FAILED, "out of memory");
+    own = static_cast<Own*>(memory);
+    own->pattern = pattern;
+    own->count = count;
+    sem_init(&own->round_over, 0, 0);
+    for (size_t index = 0; index < count; ++index) {
+        Own::Thread& thread = own->threads[index];
+        sem_init(&thread.turn, 0, 0);
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        pthread_attr_setstack(&attributes, thread.stack.data(), stack_size);
+        pthread_t ignored{};
+        require(pthread_create(&ignored, &attributes, work, &thread) == 0, "cannot start a thread");
+    }
+    run_rounds(rounds_to_warm_up);
+    own->tracer.start(count, memory, sizeof(Own));
+    run_rounds(1);  // Finds out who writes where.
+    own->tracer.counting = true;
+    const size_t rounds = (turns_to_count + count - 1) / count;
+    run_rounds(rounds);
+    own->tracer.stop();
+    const Tracer::Counts& counts = own->tracer.counts;
+    printf("%zu %zu %zu %zu\n", 2 * rounds * count * pairs_per_turn, counts.locks, counts.writes,
+           counts.busiest);
+}
+
+int note_lock(pthread_mutex_t* mutex, int status) {
+    if (own != nullptr && status == 0) own->tracer.note_lock(mutex);
+    return status;
+}
+
+}  // namespace
+}  // namespace bench
+
+extern "C" int sched_getcpu() noexcept { return bench::processor; }
+
+// This other entry to the same mutex needs no dlsym, which would call malloc.
+extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
+    const timespec never{.tv_sec = INT32_MAX * 4L, .tv_nsec = 0};
+    return bench::note_lock(mutex, pthread_mutex_timedlock(mutex, &never));
+}
+
+extern "C" int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
+    const timespec past{};
+    return bench::note_lock(mutex, pthread_mutex_timedlock(mutex, &past) == 0 ? 0 : EBUSY);
+}
+
+int main(int argc, char** argv) {
+    constexpr std::array<std::string_view, 3> patterns{"small", "large", "handoff"};
+    const auto* pattern = argc == 3 ? std::ranges::find(patterns, argv[1]) : patterns.end();
+    const size_t threads = argc == 3 ? strtoul(argv[2], nullptr, 10) : 0;
+    bench::require(pattern != patterns.end() && threads >= 1 && threads <= bench::most_threads,
+                   "usage: sharing small|large|handoff THREADS, with at most 1024 threads");
+    bench::run(static_cast<bench::Pattern>(pattern - patterns.begin()), threads);
+    fflush(stdout);
+    _Exit(0);
+}
