@@ -64,7 +64,8 @@ PINMALLOC_EXPORT void* reallocarray(void* block, size_t count, size_t size) noex
 }
 
 PINMALLOC_EXPORT int posix_memalign(void** result, size_t alignment, size_t size) noexcept {
-    if (!std::has_single_bit(alignment) || alignment < sizeof(void*)) return EINVAL;
+    // std::has_single_bit is a call to libgcc, unless the build may count on POPCNT.
+    if ((alignment & (alignment - 1)) != 0 || alignment < sizeof(void*)) return EINVAL;
     void* block = allocate_aligned_fast(size, alignment);
     if (block == nullptr) return ENOMEM;
     *result = block;

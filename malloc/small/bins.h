@@ -50,6 +50,13 @@ class BinHeads {
         return static_cast<std::uint16_t>(__atomic_load_n(&words_[bin], __ATOMIC_ACQUIRE));
     }
 
+    // Nearly any push or pop changes it.
+    std::uint64_t checksum() const {
+        std::uint64_t sum = 0;
+        for (const std::int64_t& word : words_) sum += __atomic_load_n(&word, __ATOMIC_RELAXED);
+        return sum;
+    }
+
     // These two need the cache's lock.
     void set(Bin bin, std::size_t top, std::size_t room) {
         words_[bin] = static_cast<std::int64_t>((room + 1) * slot - fraction + top);

@@ -12,4 +12,15 @@ constinit const ClassTable class_by_size = [] {
     return table;
 }();
 
+constinit const AlignedClassTable aligned_class_by_size = [] {
+    AlignedClassTable table{};
+    std::uint8_t size_class = 0;
+    for (std::size_t index = 0; index < table.size(); ++index) {
+        while (block_size(size_class) < index * 2 * cache_line_size || is_staggered(size_class))
+            ++size_class;
+        table[index] = size_class;
+    }
+    return table;
+}();
+
 }  // namespace pinmalloc::heap

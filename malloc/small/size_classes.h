@@ -91,12 +91,16 @@ using ClassTable = std::array<std::uint8_t, largest_small_block + 1>;
 
 inline SizeClass class_for(Bytes size) { return class_by_size[size]; }
 
-// `size` is a multiple of `alignment`.
+// For each multiple of two cache lines, the class of the round size that holds it.
+using AlignedClassTable = std::array<std::uint8_t, largest_small_block / (2 * cache_line_size) + 1>;
+[[gnu::visibility("hidden")]] extern const AlignedClassTable aligned_class_by_size;
+
+// `size` is a multiple of `alignment`. Both entries are read, which spares a branch.
 inline SizeClass class_for(Bytes size, Bytes alignment) {
-    if (alignment <= cache_line_size || size <= block_size(first_staggered_class - 1))
-        return class_for(size);
-    const unsigned doublings = std::bit_width((size - 1) / 2_KiB);
-    return first_aligned_class + 8 * doublings + ((size - 1) >> (7 + doublings)) - 15;
+    SizeClass plain = class_for(size);
+    SizeClass aligned = aligned_class_by_size[size / (2 * cache_line_size)];
+    asm("" : "+r"(plain), "+r"(aligned));
+    return alignment <= cache_line_size ? plain : aligned;
 }
 
 // realloc keeps a block unless it is too short, or half as long again as it need be.

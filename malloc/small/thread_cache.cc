@@ -47,6 +47,7 @@ ThreadCache::ThreadCache() {
 
 inline void ThreadCache::enter() {
     lock.lock();
+    ++slow_paths_;
     if (state() == State::active) [[likely]]
         return;
     while (state() == State::idle) {
@@ -80,9 +81,12 @@ void* ThreadCache::refill(SizeClass size_class) {
         const std::lock_guard locked(lock, std::adopt_lock);
         if (length(size_class) != 0) return pop(size_class);  // It had met a mark.
         const bool in_a_run = note_event(size_class, Event::refill, emptied);
-        const std::size_t capacity = layout_[size_class].capacity;
+        Layout& layout = layout_[size_class];
+        const std::size_t most = layout.capacity - layout.capacity / (in_a_run ? 8 : 2);
+        layout.next_refill = std::min<std::size_t>(
+            std::max(2 * layout.next_refill, 4), std::max<std::size_t>(steps[size_class].batch, 1));
         const std::span<Address> room =
-            blocks(size_class, (in_a_run ? capacity - capacity / 8 : capacity / 2) + 1);
+            blocks(size_class, std::min<std::size_t>(layout.next_refill, most) + 1);
         if (const std::size_t count = heap_->take(size_class, room)) {
             const Address block = room.back();
             if (count != room.size()) std::ranges::copy(room.last(count), room.begin());
@@ -200,8 +204,14 @@ void ThreadCache::start(SlabHeap& heap, bool accepts_frees, EmptiedSpans& emptie
     while (!budget.cover(capacity_bytes_)) {
         for (Bin bin = 0; bin < bin_count; ++bin) halve(bin, emptied);
     }
-    for (Layout& layout : layout_) layout.last_event = Event::none;
+    for (Layout& layout : layout_) layout = {layout.bottom, layout.capacity, Event::none, 0};
     state_.store(State::active, std::memory_order_relaxed);
+}
+
+// A wrong yes costs the owner one refill for each bin.
+bool ThreadCache::has_been_quiet() {
+    const std::uint64_t sum = heads.checksum() + slow_paths_;
+    return std::exchange(heads_when_last_asked_, sum) == sum;
 }
 
 bool ThreadCache::mark_bins() {

@@ -8,12 +8,11 @@
 namespace pinmalloc::heap {
 
 // One thread's bins, and what fills, empties and sizes them. All but the fast paths takes `lock`.
-class alignas(cache_line_size) ThreadCache : public BinsWithSlots {
+class ThreadCache : public BinsWithSlots {
   public:
-    // Each sweep moves a cache one step on, and the owner's next slow path back to the first.
+    // While the owner makes no call, each sweep moves a cache one step on.
     enum class State : std::uint8_t {
         active,
-        quiet,
         marked,  // A visitor has marked the bins, and will come back for them.
         idle,    // The bins are empty and closed, and the thread does not count as its heap's.
     };
@@ -42,7 +41,8 @@ class alignas(cache_line_size) ThreadCache : public BinsWithSlots {
 
     // For the owner. A cache that is idle, or moves to another heap, starts again.
     void start(SlabHeap& heap, bool accepts_frees, EmptiedSpans& emptied);
-    void note_quiet() { state_.store(State::quiet, std::memory_order_relaxed); }
+    // Whether the owner has made no call since this was last asked.
+    bool has_been_quiet();
     // Returns whether there was any block. bins.h gives the protocol of these two.
     bool mark_bins();
     void drain_marked_bins(EmptiedSpans& emptied);
@@ -64,6 +64,8 @@ class alignas(cache_line_size) ThreadCache : public BinsWithSlots {
         std::uint16_t bottom;  // The slot of the zero below the blocks.
         std::uint16_t capacity;
         Event last_event;
+        std::uint8_t
+            next_refill;  // In blocks. It doubles each time, and starts afresh with a thread.
     };
 
     void enter();
@@ -84,6 +86,8 @@ class alignas(cache_line_size) ThreadCache : public BinsWithSlots {
     bool has_marks_ = false;
     std::uint8_t refills_ = 0;
     std::uint16_t refusals_ = 0;
+    std::uint64_t slow_paths_ = 0;
+    std::uint64_t heads_when_last_asked_ = 0;
     SlabHeap* heap_ = nullptr;  // Only the owner changes this.
     Bytes capacity_bytes_ = 0;
     std::array<Layout, bin_count + 1> layout_{};  // The last says where the others end.

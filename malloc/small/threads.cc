@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/fence.h"
 #include "malloc/small/heaps.h"
-#include "malloc/small/thread_cache.h"
+#include "malloc/small/spare_caches.h"
 #include "report/gate.h"
 
 namespace pinmalloc::heap {
@@ -23,7 +23,7 @@ constexpr Time time_for_stores = 1ms;
 // Guards all of these, and each cache's change to or from `idle`.
 constinit Mutex mutex{LockRank::thread_caches};
 constinit Heaps heaps;
-constinit Pool<ThreadCache> caches;
+constinit SpareCaches caches;
 constinit List<ThreadCache> running;  // Longest since a sweep first.
 constinit List<ThreadCache> idle;
 constinit unsigned running_count = 0;
@@ -103,9 +103,7 @@ void sweep(Time least_gap) {
         if (!cache.lock.try_lock()) continue;
         const std::lock_guard visiting(cache.lock, std::adopt_lock);
         if (cache.state() == State::active) {
-            cache.note_quiet();
-        } else if (cache.state() == State::quiet) {
-            if (!cache.mark_bins()) make_idle(cache);
+            if (cache.has_been_quiet() && !cache.mark_bins()) make_idle(cache);
         } else {
             if (!std::exchange(fenced, true)) fence_all_threads();
             cache.drain_marked_bins(emptied);
