@@ -2,6 +2,8 @@
 
 #include <sys/auxv.h>
 
+#include "base/text.h"
+
 namespace pinmalloc::elf {
 namespace {
 
@@ -24,6 +26,12 @@ const T* table(Address base, const ElfW(Dyn) * dynamic, ElfW(Sxword) tag) {
     const Bytes distance = std::max(address, section) - std::min(address, section);
     const bool unrelocated = address < std::min(base, section / 2) || distance > 64_GiB;
     return pointer_to<const T>(address != 0 && unrelocated ? base + address : address);
+}
+
+// Version records are chained by offsets, of which 0 ends a chain.
+template <typename T>
+const T* follow(const void* record, ElfW(Word) offset) {
+    return offset != 0 ? pointer_to<const T>(address_of(record) + offset) : nullptr;
 }
 
 std::uint32_t gnu_hash_of(const char* name) {
@@ -67,6 +75,23 @@ std::optional<Reference> Object::reference_to(const char* name) const {
     for_each_reference([&](const Reference& each) {
         if (same_name(each.name, name)) found = each;
     });
+    return found;
+}
+
+bool Object::uses_version(std::string_view prefix) const {
+    bool found = false;
+    const auto look_at = [&](ElfW(Word) name) { found |= has_prefix(names_ + name, prefix); };
+    for (auto* own = table<ElfW(Verdef)>(base_, dynamic_, DT_VERDEF); own != nullptr;
+         own = follow<ElfW(Verdef)>(own, own->vd_next)) {
+        look_at(follow<ElfW(Verdaux)>(own, own->vd_aux)->vda_name);
+    }
+    for (auto* file = table<ElfW(Verneed)>(base_, dynamic_, DT_VERNEED); file != nullptr;
+         file = follow<ElfW(Verneed)>(file, file->vn_next)) {
+        for (auto* need = follow<ElfW(Vernaux)>(file, file->vn_aux); need != nullptr;
+             need = follow<ElfW(Vernaux)>(need, need->vna_next)) {
+            look_at(need->vna_name);
+        }
+    }
     return found;
 }
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include "base/units.h"
 
@@ -58,6 +59,9 @@ class Object {
 
     // Its address, or for an indirect function that of the chosen implementation; or null.
     void* definition(const char* name) const;
+
+    // Whether it defines or needs a symbol version whose name begins so.
+    bool uses_version(std::string_view prefix) const;
 
     // Whether it was linked with -z nodelete.
     bool is_never_unloaded() const;

@@ -2,10 +2,8 @@
 
 #include <gnu/libc-version.h>
 
-#include <algorithm>
 #include <array>
 #include <cstring>
-#include <string_view>
 
 #include "base/text.h"
 #include "elf/image.h"
@@ -25,31 +23,25 @@ struct FoundObject {
 namespace pinmalloc::heap {
 namespace {
 
-// The path of the loaded object that holds `address`; empty for the program and for generated code.
-const char* object_at(const void* address) {
-    if (FoundObject found; find_object != nullptr)
-        return find_object(address, &found) == 0 ? found.map->l_name : "";
-    const std::optional<elf::Image> image = elf::image_at(address);
-    return image ? image->path() : "";
-}
-
-bool is_system_path(const char* path) {
-    static constexpr std::array<std::string_view, 14> prefixes{
-        "libc.so", "libc-2.", "libpthread", "libdl.so", "libdl-2.", "ld-linux", "ld-2.", "ld64.so",
-        "ld.so", "libibverbs",
-        // Providers of libibverbs that are also libraries of their own.
-        "libmlx", "libefa", "libmana.", "libhns."};
+// The parts of glibc share a private symbol version, and so do libibverbs and its providers,
+// whatever their files are called. Those from before rdma-core have only their names to go by.
+bool is_system_object(const elf::Object& object, const char* path) {
     const char* slash = strrchr(path, '/');
     const char* name = slash != nullptr ? slash + 1 : path;
-    return strstr(name, "-rdmav") != nullptr ||  // Any other provider.
-           std::ranges::any_of(
-               prefixes, [name](std::string_view prefix) { return has_prefix(name, prefix); });
+    return object.uses_version("GLIBC_PRIVATE") || object.uses_version("IBVERBS_PRIVATE") ||
+           has_prefix(name, "libibverbs.so") || strstr(name, "-rdmav") != nullptr;
 }
 
 }  // namespace
 
 bool Caller::is_system_library() const {
-    return address != nullptr && is_system_path(object_at(address));
+    if (address == nullptr) return false;
+    if (FoundObject found; find_object != nullptr) {
+        return find_object(address, &found) == 0 &&
+               is_system_object(elf::Object(*found.map), found.map->l_name);
+    }
+    const std::optional<elf::Image> image = elf::image_at(address);
+    return image && is_system_object(image->object(), image->path());
 }
 
 bool Caller::may_release() const { return heap_may_release() && !is_system_library(); }

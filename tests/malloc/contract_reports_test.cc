@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include <deque>
+#include <filesystem>
 #include <random>
 #include <string>
 
@@ -43,6 +44,11 @@ class Pins {
     std::deque<PinnedPage> pages_;
     Recorder recorder_;
 };
+
+std::string plugin_path() {
+    const char* build = getenv("top_builddir");
+    return std::string(build ? build : ".") + "/tests/malloc/.libs/plugin.so";
+}
 
 // Leaves the heap with far more than it wants to retain, so that it releases at its first chance.
 void leave_a_surplus(Pins& pins) {
@@ -211,8 +217,7 @@ TEST_WITH(rule_5_a_free_or_realloc_by_libc_reports_nothing, 2, 60) {
 }
 
 TEST(rule_5_a_free_by_the_loader_reports_nothing) {
-    const char* build = getenv("top_builddir");
-    const std::string path = std::string(build ? build : ".") + "/tests/malloc/.libs/plugin.so";
+    const std::string path = plugin_path();
     // The loader frees the thread-local storage of each load when that of the next one is used.
     const auto use_plugin = [&] {
         void* plugin = dlopen(path.c_str(), RTLD_NOW);
@@ -227,6 +232,20 @@ TEST(rule_5_a_free_by_the_loader_reports_nothing) {
     for (int i = 0; i < 8; ++i) use_plugin();
     REQUIRE(pinmalloc_counter(PINMALLOC_USED_BYTES) < used + 4_MiB);
     REQUIRE(pins.all_kept());
+}
+
+TEST_WITH(rule_5_spares_a_library_that_is_only_named_like_a_system_one, 5, 60) {
+    const std::array names{"libpthreadpool.so", "libmlx.so", "libmana.so", "libc.solver.so",
+                           "ld-2.0.so"};
+    const std::filesystem::path folder = plugin_path() + "." + std::to_string(getpid());
+    std::filesystem::create_directory(folder);
+    std::filesystem::copy_file(plugin_path(), folder / names[round]);
+    void* plugin = dlopen((folder / names[round]).c_str(), RTLD_NOW);
+    std::filesystem::remove_all(folder);
+    REQUIRE(plugin != nullptr);
+    Pins pins;
+    reinterpret_cast<void (*)(void*)>(dlsym(plugin, "free_from_here"))(pins.pinned_block(one_off));
+    REQUIRE(pins.went_in_time());
 }
 
 TEST(rule_6_nothing_is_released_until_the_outermost_deferral_ends) {

@@ -1,6 +1,7 @@
 // A C++ plug-in, for a program that has no C++ run time of its own.
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <initializer_list>
 #include <new>
 
@@ -38,3 +39,8 @@ extern "C" void fail_to_allocate() {
 }
 
 extern "C" void use_thread_storage() { storage[0] = storage[1]; }
+
+extern "C" void free_from_here(void* block) {
+    free(block);
+    asm volatile("");  // Not a tail call.
+}
