@@ -65,6 +65,36 @@ ballast = b"x" * (64 << 20)
 assert run(Allocator("glibc", None), ["true"]).rss < 32'
 }
 
+tuned_peers_get_their_own_table() {
+    runner speed --allocators glibc,pinmalloc --workloads pairs --rounds 1 --no-control --scale 0.01
+    sed -n '/^## Beside the tuned peers/,$p' "$scratch/speed.md" | grep -q '| glibc-tuned |'
+    if sed '/^## Beside the tuned peers/q' "$scratch/speed.md" | grep -q glibc-tuned; then false; fi
+}
+
+# glibc's calls, of which each malloc also adds to one counter under one mutex.
+sharing_is_counted() {
+    local calls locks writes busiest
+    $CC -w -O2 -fno-builtin -shared -fPIC -Wl,-z,now -x c -o "$scratch/locked.so" - <<<'
+        #include <pthread.h>
+        void *__libc_malloc(unsigned long);
+        static pthread_mutex_t mutex;
+        static volatile long counter;
+        void *malloc(unsigned long size) {
+            pthread_mutex_lock(&mutex), ++counter, pthread_mutex_unlock(&mutex);
+            return __libc_malloc(size);
+        }'
+    read -r calls locks writes busiest < <(LD_PRELOAD=$scratch/locked.so bench/heap/count-sharing small 4 4)
+    echo "$calls $locks $writes $busiest"
+    ((locks == calls / 2 && busiest >= calls && writes >= busiest + locks))
+}
+
+a_steady_state_shares_next_to_nothing() {
+    local calls locks writes
+    read -r calls locks writes _ < <(LD_PRELOAD=.libs/libpinmalloc.so bench/heap/count-sharing small 4)
+    echo "$calls $locks $writes"
+    ((calls > 0 && locks < calls / 2000 && writes < calls / 50))
+}
+
 verdicts_follow_from_the_samples() {
     python3 "$top_srcdir/tests/bench/known_results.py" >"$scratch/known.json"
     runner report "$scratch/known.json" | tee "$scratch/report"
@@ -84,4 +114,9 @@ check_with python3 'a misspelt workload is refused' refuses "no workload matches
 check_with python3 'every synthetic workload repeats itself' every_synthetic_workload_repeats_itself
 check_with python3 'peak RSS leaves out the runner' peak_rss_leaves_out_the_runner
 check_with python3 'the verdicts follow from the samples' verdicts_follow_from_the_samples
+check_with python3 'tuned peers get their own table' tuned_peers_get_their_own_table
+if [[ $(uname -m) == x86_64 ]]; then
+    check 'a shared lock and a shared line are counted' sharing_is_counted
+    check 'a steady state shares next to nothing' a_steady_state_shares_next_to_nothing
+fi
 finish

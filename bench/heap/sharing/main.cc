@@ -1,6 +1,8 @@
-// sharing PATTERN THREADS: a model of a machine with a processor for each thread. The threads take
-// turns, and in the steady state this counts what would make them wait for each other. It prints
-// the operations, the shared locks, the writes to shared lines, and those to the busiest line.
+// count-sharing PATTERN THREADS [TURNS]: a model of a machine with a processor for each thread. The
+// threads take turns, and in the steady state this counts what would make them wait for each other.
+// It prints the operations, the shared locks, the writes to shared lines, and those to the busiest
+// line.
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -26,8 +28,7 @@ namespace {
 constexpr size_t most_threads = 1024;
 constexpr size_t stack_size = 256 * KiB;
 constexpr size_t pairs_per_turn = 200;
-constexpr size_t rounds_to_warm_up = 40;
-constexpr size_t turns_to_count = 256;
+constexpr size_t rounds_to_warm_up = 100;
 
 enum class Pattern : uint8_t { small, large, handoff };
 
@@ -89,7 +90,7 @@ void run_rounds(size_t rounds) {
     }
 }
 
-void run(Pattern pattern, size_t count) {
+void run(Pattern pattern, size_t count, size_t turns_to_count) {
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     void* memory = mmap(nullptr, sizeof(Own), PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -107,7 +108,7 @@ void run(Pattern pattern, size_t count) {
         pthread_t ignored{};
         require(pthread_create(&ignored, &attributes, work, &thread) == 0, "cannot start a thread");
     }
-    run_rounds(rounds_to_warm_up);
+    run_rounds(std::max(rounds_to_warm_up, 64 * rounds_to_warm_up / count));
     own->tracer.start(count, memory, sizeof(Own));
     run_rounds(1);  // Finds out who writes where.
     own->tracer.counting = true;
@@ -119,6 +120,14 @@ void run(Pattern pattern, size_t count) {
            counts.busiest);
 }
 
+int lock_at_start(pthread_mutex_t* mutex) {
+    const timespec past{};
+    return pthread_mutex_timedlock(mutex, &past) == 0 ? 0 : EBUSY;
+}
+
+auto* libc_lock = lock_at_start;
+auto* libc_try_lock = lock_at_start;
+
 int note_lock(pthread_mutex_t* mutex, int status) {
     if (own != nullptr && status == 0) own->tracer.note_lock(mutex);
     return status;
@@ -129,24 +138,27 @@ int note_lock(pthread_mutex_t* mutex, int status) {
 
 extern "C" int sched_getcpu() noexcept { return bench::processor; }
 
-// This other entry to the same mutex needs no dlsym, which would call malloc.
+// Until main() has looked libc's up there is one thread, and dlsym would call malloc.
 extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
-    const timespec never{.tv_sec = INT32_MAX * 4L, .tv_nsec = 0};
-    return bench::note_lock(mutex, pthread_mutex_timedlock(mutex, &never));
+    return bench::note_lock(mutex, bench::libc_lock(mutex));
 }
 
 extern "C" int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
-    const timespec past{};
-    return bench::note_lock(mutex, pthread_mutex_timedlock(mutex, &past) == 0 ? 0 : EBUSY);
+    return bench::note_lock(mutex, bench::libc_try_lock(mutex));
 }
 
 int main(int argc, char** argv) {
     constexpr std::array<std::string_view, 3> patterns{"small", "large", "handoff"};
-    const auto* pattern = argc == 3 ? std::ranges::find(patterns, argv[1]) : patterns.end();
-    const size_t threads = argc == 3 ? strtoul(argv[2], nullptr, 10) : 0;
-    bench::require(pattern != patterns.end() && threads >= 1 && threads <= bench::most_threads,
-                   "usage: sharing small|large|handoff THREADS, with at most 1024 threads");
-    bench::run(static_cast<bench::Pattern>(pattern - patterns.begin()), threads);
+    const auto* pattern = argc >= 3 ? std::ranges::find(patterns, argv[1]) : patterns.end();
+    const size_t threads = argc >= 3 ? strtoul(argv[2], nullptr, 10) : 0;
+    bench::require(
+        pattern != patterns.end() && threads >= 1 && threads <= bench::most_threads,
+        "usage: count-sharing small|large|handoff THREADS [TURNS], with at most 1024 threads");
+    using Lock = decltype(bench::libc_lock);
+    bench::libc_lock = reinterpret_cast<Lock>(dlsym(RTLD_NEXT, "pthread_mutex_lock"));
+    bench::libc_try_lock = reinterpret_cast<Lock>(dlsym(RTLD_NEXT, "pthread_mutex_trylock"));
+    bench::run(static_cast<bench::Pattern>(pattern - patterns.begin()), threads,
+               argc > 3 ? strtoul(argv[3], nullptr, 10) : 256);
     fflush(stdout);
     _Exit(0);
 }

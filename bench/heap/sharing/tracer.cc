@@ -49,7 +49,7 @@ void Tracer::start(size_t threads, const void* untraced, size_t size) {
 #endif
     tracer = this;
     threads_ = static_cast<uint32_t>(threads);
-    for (const auto& [signal, handler] : {std::pair{SIGSEGV, on_fault}, {SIGTRAP, on_step}}) {
+    for (const auto& [signal, handler] : {std::pair{SIGSEGV, &on_fault}, {SIGTRAP, &on_step}}) {
         struct sigaction action {};
         action.sa_sigaction = handler;
         action.sa_flags = SA_SIGINFO;
@@ -67,8 +67,6 @@ void Tracer::start(size_t threads, const void* untraced, size_t size) {
     }
     fclose(maps);
     protect_all(PROT_READ);
-    // The kernel writes to this thread's descriptor, and would kill for a read-only one.
-    protect(pthread_self() / page * page, 2 * page, read_write);
     tracing_ = true;
 }
 
@@ -78,9 +76,16 @@ void Tracer::stop() {
 }
 
 void Tracer::add_mapping(Mapping mapping, Mapping untraced) {
-    for (const Mapping part : {Mapping{mapping.begin, std::min(mapping.end, untraced.begin)},
-                               Mapping{std::max(mapping.begin, untraced.end), mapping.end}}) {
-        if (part.begin < part.end) mappings_.at(mapping_count_++) = part;
+    // The kernel writes to this thread's descriptor, and would kill for a read-only one.
+    const Mapping descriptor{pthread_self() / page * page, pthread_self() / page * page + 2 * page};
+    const auto outside = [](Mapping whole, Mapping hole) {
+        return std::array{Mapping{whole.begin, std::min(whole.end, hole.begin)},
+                          Mapping{std::max(whole.begin, hole.end), whole.end}};
+    };
+    for (const Mapping side : outside(mapping, untraced)) {
+        for (const Mapping part : outside(side, descriptor)) {
+            if (part.begin < part.end) mappings_.at(mapping_count_++) = part;
+        }
     }
 }
 
