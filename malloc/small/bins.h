@@ -79,9 +79,10 @@ class BinHeads {
     bool add(Bin bin) {
         bool negative = false;
 #if PINMALLOC_MEMORY_OPERANDS
+        // With any register allowed, gcc takes the one that malloc returns in, and pays a move.
         asm volatile("addq %1, (%2,%3,8)"
                      : "=@ccs"(negative)
-                     : "e"(step), "r"(words_.data()), "r"(bin)
+                     : "e"(step), "d"(words_.data()), "c"(bin)
                      : "memory");
 #else
         const std::int64_t sum = load(words_[bin]) + step;
@@ -109,10 +110,11 @@ struct Bins {
         heads.count_pop(bin);
         const Address block = load(slot(top));
         // One test for the zero below each bin and for a visitor's mark.
-        if (static_cast<std::intptr_t>(block) > 0) [[likely]]
-            return pointer_to(block);
-        heads.undo_pop(bin);
-        return nullptr;
+        if (static_cast<std::intptr_t>(block) <= 0) [[unlikely]] {
+            heads.undo_pop(bin);
+            return nullptr;
+        }
+        return pointer_to(block);
     }
 
     enum class Push : std::uint8_t { done, overflowed, already_on_top };

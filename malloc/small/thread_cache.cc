@@ -32,7 +32,7 @@ constexpr std::array<Steps, bin_count> steps = [] {
 
 constexpr Bytes largest_remote_block = 1_KiB;
 constexpr unsigned refills_per_look_at_heap = 32;
-constexpr unsigned refusals_per_fresh_start = 4096;
+constexpr unsigned refusals_per_fresh_start = 16384;
 
 }  // namespace
 
@@ -48,19 +48,15 @@ ThreadCache::ThreadCache() {
 inline void ThreadCache::enter() {
     lock.lock();
     ++slow_paths_;
-    if (state() == State::active) [[likely]]
-        return;
-    while (state() == State::idle) {
-        lock.unlock();
-        choose_heap(*this);
-        lock.lock();
-    }
-    remove_marks();
-    state_.store(State::active, std::memory_order_relaxed);
+    while (state() != State::active) [[unlikely]] {
+            lock.unlock();
+            choose_heap(*this);
+            lock.lock();
+        }
 }
 
 bool ThreadCache::deallocate(void* block, Tag tag) {
-    if (state() == State::idle) choose_heap(*this);
+    if (state() != State::active) choose_heap(*this);
     const Tag unmixed = unmixed_tag(address_of(block), tag);
     const bool reusable = unmixed != no_tag && unmixed == heap_->tag_for(class_of_tag(unmixed));
     if (!reusable &&
@@ -105,7 +101,8 @@ bool ThreadCache::overflow(Bin bin) {
         set_length(bin, length(bin));
         return true;
     }
-    const bool in_a_run = note_event(bin, Event::overflow, emptied);
+    const bool in_a_run =
+        layout_[bin].last_event == Event::teardown || note_event(bin, Event::overflow, emptied);
     const std::size_t before = length(bin);
     const std::size_t capacity = layout_[bin].capacity;
     if (before <= capacity) return emptied.bytes() != 0;
@@ -114,7 +111,9 @@ bool ThreadCache::overflow(Bin bin) {
     // Where single blocks were all that kept slabs in use, so would those that wait in the bin be.
     if (emptied.bytes() > 4 * before * size_in(bin) + 128_KiB) {
         halve(bin, emptied);
-        layout_[bin].last_event = Event::none;
+        layout_[bin].last_event = Event::teardown;  // Keeps the bin from growing again.
+    } else if (emptied.bytes() == 0) {
+        layout_[bin].last_event = Event::overflow;
     }
     return emptied.bytes() != 0;
 }
@@ -215,6 +214,7 @@ bool ThreadCache::has_been_quiet() {
 }
 
 bool ThreadCache::mark_bins() {
+    close_to_frees();  // Or blocks could pile up above the marks, where no sweep would find them.
     bool any = false;
     for (Bin bin = 0; bin < bin_count; ++bin) {
         const std::size_t top = heads.top_for_visitor(bin);

@@ -58,7 +58,7 @@ class ThreadCache : public BinsWithSlots {
     Lifeline lifeline;
 
   private:
-    enum class Event : std::uint8_t { none, refill, overflow };
+    enum class Event : std::uint8_t { none, refill, overflow, teardown };
 
     struct Layout {
         std::uint16_t bottom;  // The slot of the zero below the blocks.

@@ -14,8 +14,8 @@ class ThreadCache;
 ThreadCache* acquire_cache();
 void release_cache(ThreadCache* cache);
 
-// For the owner of a cache that is idle, or that could have a better heap: one of the node that it
-// runs on, or one that it need not share.
+// For the owner of a cache that is not active, or that could have a better heap: one of the node
+// that it runs on, or one that it need not share.
 void choose_heap(ThreadCache& cache);
 bool could_have_better_heap(const SlabHeap& heap);
 

@@ -25,13 +25,17 @@ class AddressTable {
 
     [[gnu::always_inline]] T get(Address address,
                                  std::memory_order order = std::memory_order_relaxed) const {
-        const Entry* entry = find(address);
+        if (std::size_t index = 0; is_near(address, index)) [[likely]]
+            return near_[index].load(order);
+        asm("" : "+r"(address));  // Or gcc keeps a copy of the page number, which costs every free.
+        const Entry* entry = find_far(address);
         return entry != nullptr ? entry->load(order) : T{};
     }
 
     // For an address that is covered.
     std::atomic<T>& at(Address address) const {
-        Entry* entry = find(address);
+        std::size_t index = 0;
+        Entry* entry = is_near(address, index) ? near_ + index : find_far(address);
         PINMALLOC_ASSERT(entry != nullptr);
         return *entry;
     }
@@ -66,15 +70,14 @@ class AddressTable {
     static constexpr Bytes slot_size = 4_GiB;
     static_assert((reach >> shift) * sizeof(Entry) <= slot_size);
 
-    [[gnu::always_inline]] Entry* find(Address address) const {
+    [[gnu::always_inline]] bool is_near(Address address, std::size_t& index) const {
         // The count comes first: until it is set, the other two members may be changing.
         const std::size_t count = count_.load(std::memory_order_acquire);
-        const std::size_t index = (address >> shift) - first_;
-        if (index < count) [[likely]] {
-            Entry* entry = near_ + index;
-            if (entry == nullptr) __builtin_unreachable();
-            return entry;
-        }
+        index = (address >> shift) - first_;
+        return index < count;
+    }
+
+    [[gnu::always_inline]] Entry* find_far(Address address) const {
         const Root* root = root_.load(std::memory_order_acquire);
         if (root == nullptr || address >= address_limit) return nullptr;
         Entry* leaf = root[address / leaf_reach].load(std::memory_order_acquire);

@@ -33,7 +33,8 @@ tests_malloc_node_guest_CXXFLAGS = $(TEST_CXXFLAGS)
 tests_malloc_node_guest_LDFLAGS = $(TEST_LINK_FLAGS)
 tests_malloc_node_guest_LDADD = libpinmalloc.la $(TEST_LIBS)
 
-tests_malloc_footprint_test_SOURCES = tests/malloc/footprint_test.cc tests/malloc/patterns_test.cc
+tests_malloc_footprint_test_SOURCES = tests/malloc/footprint_test.cc tests/malloc/patterns_test.cc \
+    tests/malloc/hoards_test.cc
 tests_malloc_footprint_test_CXXFLAGS = $(TEST_CXXFLAGS)
 tests_malloc_footprint_test_LDFLAGS = $(TEST_LINK_FLAGS)
 tests_malloc_footprint_test_LDADD = libpinmalloc.la base/libbase.la $(TEST_LIBS)

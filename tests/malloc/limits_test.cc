@@ -72,6 +72,26 @@ TEST(an_immediate_double_free_aborts) {
     }
 }
 
+TEST(a_later_double_free_aborts_when_the_block_reaches_its_slab) {
+    const std::vector<char*> blocks = allocate_many(3 * 200, 200);
+    const auto free_twice = [&] {
+        free(hidden(blocks[0]));
+        free(blocks[1]);
+        free(blocks[0]);
+        malloc_trim(0);
+    };
+    expect_cause(last_words(blocks[0], free_twice), {"double"});
+}
+
+TEST(a_free_inside_a_small_block_aborts_when_it_reaches_the_slab) {
+    char* inside = allocate(200) + 16;
+    const auto free_inside = [&] {
+        free(hidden(inside));
+        malloc_trim(0);
+    };
+    expect_cause(last_words(inside, free_inside), {"invalid"});
+}
+
 TEST(an_immediate_double_delete_aborts) {
     void* block = operator new(48);
     last_words(block, [&] {

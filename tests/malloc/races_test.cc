@@ -206,6 +206,20 @@ TEST(blocks_that_a_bin_sends_to_an_exited_thread_free_their_slabs) {
     REQUIRE(used() < 1_MiB);
 }
 
+TEST(a_destructor_that_runs_after_the_heaps_own_has_bins) {
+    heap::deallocate_fast(heap::allocate_fast(1));  // The heap's key comes first.
+    static bool had_bins = false;
+    pthread_key_t key{};
+    REQUIRE(pthread_key_create(&key, [](void* block) {
+                heap::deallocate_fast(block);
+                had_bins = heap::allocate_from_bin(64) == block;
+                heap::deallocate_fast(block);
+            }) == 0);
+    on_another_thread([key] { pthread_setspecific(key, heap::allocate_fast(64)); });
+    REQUIRE(had_bins);
+    expect_empty_heap();
+}
+
 TEST(marks_are_noted_while_the_heap_grows_into_new_addresses) {
     std::atomic<bool> done = false;
     on_threads(2, [&](unsigned number) {
