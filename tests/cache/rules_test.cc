@@ -413,3 +413,17 @@ TEST(a_new_cache_inherits_nothing_from_a_destroyed_one) {
     }
     REQUIRE(process_tally.cache_hits == 4);
 }
+
+TEST(unwatched_memory_is_registered_each_time_unless_the_caller_vouches) {
+    const ModelDevice device(memory);
+    unwatched = memory.pages(3);
+    const auto neighbour = use(device.cache, memory.pages(0, 3));
+    for (int i = 0; i < 2; ++i) REQUIRE(!device.holds(use(device.cache, memory.pages(2, 2))));
+    REQUIRE(device.holds(neighbour) && process_tally.uncached_unwatched == 2);
+
+    const auto vouched = use(device.cache, unwatched, local_write | PINMALLOC_ACCESS_VOUCHED);
+    REQUIRE(device.pin_of(vouched).access == local_write);
+    REQUIRE(same(vouched, use(device.cache, unwatched, local_write | PINMALLOC_ACCESS_VOUCHED)));
+    memory.release(unwatched);
+    REQUIRE(!device.holds(vouched));
+}

@@ -36,6 +36,7 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     },
     .tally = &process_tally,
     .intercept = nullptr,
+    .is_watched = [](Range range) { return !range.overlaps(test::unwatched); },
     .listen_for_objects = nullptr,
     .feed_stacks = nullptr,
 };

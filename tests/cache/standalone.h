@@ -4,11 +4,16 @@
 
 #include <pinmalloc/pinmalloc.h>
 
+#include "base/units.h"
+
 namespace test {
 
 // What the cache will learn of the process. Change them before the first cache is made.
 inline bool subscription_fails = false;
 inline unsigned coverage = PINMALLOC_SEES_HEAP | PINMALLOC_SEES_MAPPINGS | PINMALLOC_RULE_UNLOCKED;
+
+// Hooks would not see its pages go.
+inline pinmalloc::Range unwatched;
 
 inline void pretend_foreign_allocator() { coverage &= ~unsigned{PINMALLOC_RULE_UNLOCKED}; }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/kernel.h"
+#include "base/raw_syscall.h"
 #include "tests/cache/cached_ring.h"
 #include "tests/cache/real_memory.h"
 #include "tests/support/concurrency.h"
@@ -30,6 +31,31 @@ TEST(every_kind_of_release_gets_a_new_registration) {
     munmap(range.pointer(), range.size());
     REQUIRE(registrations(ring.cache) == 0);
     REQUIRE(ring.counter(PINMALLOC_CACHE_HITS) == 1 && ring.counter(PINMALLOC_CACHE_MISSES) == 3);
+}
+
+TEST(a_file_that_another_process_cuts_is_never_stale) {
+    CachedRing ring;
+    const int file = memfd_create("shared", 0);
+    REQUIRE(ftruncate(file, 64_KiB) == 0);
+    const Range range =
+        Range::at(mmap(nullptr, 64_KiB, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), 64_KiB);
+    ring.transfer(range);
+    REQUIRE(0 == status_of_child(
+                     [&] { REQUIRE(ftruncate(file, 0) == 0 && ftruncate(file, 64_KiB) == 0); }));
+    ring.transfer(range);
+    REQUIRE(registrations(ring.cache) == 0);
+}
+
+TEST(memory_that_is_mapped_past_the_hooks_is_never_stale) {
+    CachedRing ring;
+    const auto map_unseen = [](Address at, int flags) {
+        return Range::at(kernel(SYS_mmap, at, 64_KiB, PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0),
+                         64_KiB);
+    };
+    const Range range = map_unseen(0, 0);
+    ring.transfer(range);
+    ring.transfer(map_unseen(range.begin, MAP_FIXED));
 }
 
 TEST(a_holder_keeps_the_old_pages) {
