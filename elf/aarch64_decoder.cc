@@ -14,20 +14,30 @@ bool may_branch(std::uint32_t instruction) {
     return (instruction & 0x1c000000) == 0x14000000 && !is_hint(instruction);
 }
 
-// movz into x8 or w8.
-bool sets_number(std::uint32_t instruction) { return (instruction & 0x7fe0001f) == 0x52800008; }
+// The first instruction for which `is_end` holds, and which a movz of `number` into the register
+// `holder` leads to with no branch in between.
+std::optional<std::size_t> find_after_number(Code code, long number, unsigned holder,
+                                             bool (*is_end)(std::uint32_t)) {
+    bool wanted = false;
+    for (std::size_t index = 0; index < code.size(); ++index) {
+        const std::uint32_t instruction = code[index];
+        if (is_end(instruction) && (wanted || number < 0)) return index;
+        if (may_branch(instruction)) wanted = false;
+        if ((instruction & 0x7fe0001f) == (0x52800000 | holder))
+            wanted = (instruction >> 5 & 0xffff) == number;
+    }
+    return {};
+}
 
 }  // namespace
 
 std::optional<std::size_t> find_system_call(Code code, long number) {
-    bool wanted = false;
-    for (std::size_t index = 0; index < code.size(); ++index) {
-        const std::uint32_t instruction = code[index];
-        if (instruction == svc && (wanted || number < 0)) return index;
-        if (may_branch(instruction)) wanted = false;
-        if (sets_number(instruction)) wanted = (instruction >> 5 & 0xffff) == number;
-    }
-    return {};
+    return find_after_number(code, number, 8, [](std::uint32_t each) { return each == svc; });
+}
+
+std::optional<std::size_t> find_cancellable_call(Code code, long number) {
+    return find_after_number(code, number, 6,
+                             [](std::uint32_t each) { return is_jump(each & ~with_link); });
 }
 
 // Neighbours load the address with up to four instructions.

@@ -46,6 +46,27 @@ Range Image::range() const {
     return all.whole_pages();
 }
 
+// On AArch64 the loader guards the code of an object whose properties say that it is built for BTI.
+int Image::code_protection() const {
+#ifdef __aarch64__
+    constexpr ElfW(Word) pt_gnu_property = 0x6474e553;
+    constexpr std::uint32_t feature_1_and = 0xc0000000;
+    constexpr unsigned long hwcap2_bti = 1 << 17;
+    constexpr int prot_bti = 0x10;
+    for (const ElfW(Phdr) & header : headers_) {
+        if (header.p_type != pt_gnu_property || (getauxval(AT_HWCAP2) & hwcap2_bti) == 0) continue;
+        // After the note's head and name, each property has a type, a size, and padded data.
+        const Range note = range_of(header);
+        for (Address at = note.begin + 16; at + 12 <= note.end;) {
+            const auto* property = pointer_to<const std::uint32_t>(at);
+            if (property[0] == feature_1_and && (property[2] & 1) != 0) return PROT_EXEC | prot_bti;
+            at += 8 + align_up(property[1], 8);
+        }
+    }
+#endif
+    return PROT_EXEC;
+}
+
 int Image::protection_at(Address address) const {
     int protection = PROT_READ;
     for (const ElfW(Phdr) & header : headers_) {
@@ -55,7 +76,7 @@ int Image::protection_at(Address address) const {
         if (header.p_type == PT_GNU_RELRO && sealed.contains(address)) return PROT_READ;
         if (header.p_type != PT_LOAD || !range.contains(address)) continue;
         if ((header.p_flags & PF_W) != 0) protection |= PROT_WRITE;
-        if ((header.p_flags & PF_X) != 0) protection |= PROT_EXEC;
+        if ((header.p_flags & PF_X) != 0) protection |= code_protection();
     }
     return protection;
 }

@@ -44,6 +44,9 @@ class Image {
         }
     }
 
+    // The PROT_* flags that the loader has left there.
+    int protection_at(Address address) const;
+
     // Stores an aligned word, even in a page that the loader has made read-only.
     [[nodiscard]] bool store(Address address, Address value) const;
 
@@ -70,7 +73,7 @@ class Image {
     Range range_of(const ElfW(Phdr) & header) const {
         return Range::at(base_ + header.p_vaddr, header.p_memsz);
     }
-    int protection_at(Address address) const;
+    int code_protection() const;
 
     Address base_;
     const char* path_;

@@ -31,6 +31,9 @@ std::size_t length_after_prefix(Code code, unsigned rex) {
         return (rex & 8) != 0 ? 9 : 5;
     }
     if (code.size() < 2) return 0;
+    if (opcode == 0xc7 && (code[1] & 0xf8) == 0xc0) {  // The same, with the sign extended.
+        return code[1] == 0xc0 && (rex & 1) == 0 ? 0 : 6;
+    }
     const bool loads = opcode == 0x8b || opcode == 0x8d || opcode == 0x63;      // mov, lea, movslq
     const bool copies = (opcode == 0x89 || opcode == 0x31) && code[1] >= 0xc0;  // mov, xor
     const unsigned target =
@@ -65,6 +68,21 @@ std::optional<Match> find_system_call(Code code, long number) {
         }
         if (starts_with(code.subspan(call), {0x0f, 0x05})) return Match{start, call};
     }
+}
+
+std::optional<std::size_t> find_cancellable_call(Code code, long number) {
+    const auto low = static_cast<std::uint8_t>(number);
+    const auto high = static_cast<std::uint8_t>(number >> 8);
+    for (std::size_t start = 0; start < code.size(); ++start) {
+        const Code rest = code.subspan(start);
+        if (!(number < 128 ? starts_with(rest, {0x6a, low})
+                           : starts_with(rest, {0x68, low, high, 0, 0})))
+            continue;
+        std::size_t call = start + (number < 128 ? 2 : 5);
+        while (const std::size_t length = movable_length(code.subspan(call))) call += length;
+        if (call + 5 <= code.size() && code[call] == 0xe8) return call;
+    }
+    return {};
 }
 
 bool starts_with_jump(Code code) {

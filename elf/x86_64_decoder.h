@@ -25,6 +25,10 @@ inline constexpr std::size_t longest_lead = 40;
 // argument.
 std::optional<Match> find_system_call(Code code, long number);
 
+// The offset of the `call` that `push $number` leads to. From glibc 2.41 on, that is how a
+// cancellation point hands its system call to __syscall_cancel.
+std::optional<std::size_t> find_cancellable_call(Code code, long number);
+
 bool starts_with_jump(Code code);
 
 }  // namespace pinmalloc::elf::x86_64

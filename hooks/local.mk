@@ -24,6 +24,7 @@ libpinmalloc_la_SOURCES += \
     hooks/calls/map_change.cc hooks/calls/map_change.h \
     hooks/calls/mappings.cc hooks/calls/mappings.h \
     hooks/interpose/loader.cc \
+    hooks/interpose/monitors.cc hooks/interpose/monitors.h \
     hooks/interpose/neighbours.cc hooks/interpose/neighbours.h \
     hooks/interpose/opening.cc \
     hooks/interpose/system_calls.cc \

@@ -73,11 +73,6 @@ Failure probe_mappings() {
             "preload pinmalloc ahead of it"};
 }
 
-bool probe_files() {
-    const NoCancellation no_cancellation;
-    return arrives("fallocate", -1, 0, 0L, 0L) && arrives("open", "", O_TRUNC | O_WRONLY, 0);
-}
-
 Failure probe_foreign_allocator() {
     if (a_checker_serves_malloc()) {
         return {ENOTSUP,

@@ -8,9 +8,6 @@ namespace pinmalloc::runtime {
 // Whether munmap and its kin, as the program would call them, arrive.
 Failure probe_mappings();
 
-// Whether the ways to cut a file short do, in a libc that has been patched.
-bool probe_files();
-
 // Whether the allocator that serves malloc in our place releases through libc.
 Failure probe_foreign_allocator();
 

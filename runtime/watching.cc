@@ -56,7 +56,7 @@ Sight look(Role role) {
                   {ENOTSUP,
                    "/proc/self/maps cannot be read, so the files that were mapped before "
                    "pinmalloc was loaded are unknown; mount /proc, or link or preload it"});
-    } else if (wrapped || (!unpatched && probe_files())) {
+    } else if (wrapped || (!unpatched && patches_see_files())) {
         sight.flags |= PINMALLOC_SEES_FILES;
     }
     if (wrapped || !unpatched) sight.flags |= PINMALLOC_SEES_SYSCALL | PINMALLOC_SEES_LIBC;

@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include <utility>
+
 #include "base/readable.h"
 #include "compat/ptmalloc/mallopt.h"
 #include "elf/search_order.h"
@@ -21,7 +23,12 @@ struct Chunk {
 
     bool has(Bytes flag) const { return (size_and_flags & flag) != 0; }
     Range range() const { return Range::at(this, size_and_flags & ~Bytes{7}); }
-    Range mapping() const { return {range().begin - offset_in_mapping, range().end}; }
+    // From glibc 2.43 on, the size stops one header short of the end, and the offset holds a flag.
+    Range mapping() const {
+        const bool stops_short = range().end % page_size() != 0;
+        return {range().begin - (offset_in_mapping & ~Bytes{7}),
+                range().end + (stops_short ? sizeof(Chunk) : 0)};
+    }
 
     Bytes offset_in_mapping;
     Bytes size_and_flags;
@@ -71,7 +78,7 @@ Bytes usable_size(const void* block) {
         const Range mapping = chunk.mapping();
         const bool sound = mapping.contains(range) && mapping == mapping.whole_pages() &&
                            is_readable(pointer_to<Chunk>(range.end) - 1) && glibc_has_mappings();
-        return sound ? range.size() - sizeof(Chunk) : 0;
+        return sound ? std::min(mapping.end, range.end + sizeof(Bytes)) - address_of(block) : 0;
     }
     const Chunk* next = pointer_to<Chunk>(range.end);
     const bool sound = arena_memory_around(chunk).contains(range) && is_readable(next) &&
@@ -112,11 +119,25 @@ void deallocate(void* block, heap::Caller caller) {
     }
 }
 
+// Before 2.34 glibc starts its heap from its own value of __malloc_hook, which ours hides. mallopt
+// starts it too, and would call the program's __malloc_initialize_hook, which is for us to do.
+void start_glibc_heap() {
+    if (!elf::libc_object().defines("__malloc_hook")) return;
+    void* none = nullptr;
+    const auto bound = elf::libc_object().reference_to("__malloc_initialize_hook");
+    void*& hook =
+        bound && bound->target() != nullptr ? *static_cast<void**>(bound->target()) : none;
+    void* const programs = std::exchange(hook, nullptr);
+    glibc_function<int(int, int)>("mallopt")(0, 0);
+    hook = programs;
+}
+
 }  // namespace
 
 void accept_glibc_blocks() {
     static constexpr heap::foreign::Allocator glibc{usable_size, deallocate};
     if (elf::fully_static()) return;
+    start_glibc_heap();
     first_break = current_break();
     heap::foreign::accept_blocks_of(glibc);
 }

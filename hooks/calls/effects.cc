@@ -18,13 +18,6 @@ namespace {
 
 constexpr int falloc_write_zeroes = 0x80;
 
-// The pages that the kernel takes these arguments to mean; none where it refuses them.
-Range pages(Address address, Bytes length, Bytes page = page_size()) {
-    const Address end = address + align_up(length, page);
-    const bool in_user_space = address < end && end <= INTPTR_MAX;
-    return address == align_down(address, page) && in_user_space ? Range{address, end} : Range{};
-}
-
 Range first_two_arguments(const Call& call) { return pages(call.arguments[0], call.arguments[1]); }
 
 Range mmap_target(const Call& call) {

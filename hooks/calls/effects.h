@@ -9,6 +9,13 @@ namespace pinmalloc::hooks {
 // Newer than some of the headers that we build with.
 inline constexpr int mremap_dontunmap = 4;
 
+// The pages that the kernel takes these arguments to mean; none where it refuses them.
+inline Range pages(Address address, Bytes length, Bytes page = page_size()) {
+    const Address end = address + align_up(length, page);
+    const bool in_user_space = address < end && end <= INTPTR_MAX;
+    return address == align_down(address, page) && in_user_space ? Range{address, end} : Range{};
+}
+
 // The addresses that a call takes away, and those that it maps something else over.
 struct Unmapping {
     Range source;

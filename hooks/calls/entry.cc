@@ -32,11 +32,11 @@ std::size_t significant_arguments(long number) {
     }
 }
 
-bool is_being_forwarded(const Call& call, Forward* forward) {
+[[gnu::always_inline]] inline bool is_being_forwarded(const Call& call, Forward* forward) {
     // A forwarded call comes by again deeper in the stack, and through another hook. If this frame
     // is no deeper, a longjmp has abandoned that call.
-    if (address_of(__builtin_frame_address(0)) >= being_forwarded.frame) being_forwarded = {};
-    if (forward == being_forwarded.by) return false;
+    if (address_of(__builtin_frame_address(0)) >= being_forwarded.frame) being_forwarded.frame = 0;
+    if (being_forwarded.frame == 0 || forward == being_forwarded.by) return false;
     const Call& outer = being_forwarded.call;
     if (outer.number == sys_sbrk && call.number == SYS_brk) {
         const Address current = kernel(SYS_brk, 0);
@@ -52,12 +52,20 @@ bool is_being_forwarded(const Call& call, Forward* forward) {
                       same);
 }
 
-long forward_once(const Call& call, Forward* forward) {
-    const Forwarded outer = being_forwarded;
-    being_forwarded = {call, forward, address_of(__builtin_frame_address(0))};
-    const long result = forward(call);
-    being_forwarded = outer;
-    return result;
+class Forwarding : Immovable {
+  public:
+    Forwarding(const Call& call, Forward* forward) {
+        being_forwarded = {call, forward, address_of(this)};
+    }
+    ~Forwarding() { being_forwarded = outer_; }
+
+  private:
+    const Forwarded outer_ = being_forwarded;
+};
+
+[[gnu::always_inline]] inline long forward_once(const Call& call, Forward* forward) {
+    const Forwarding forwarding(call, forward);
+    return forward(call);
 }
 
 // Pages that are discarded stay mapped, so whoever subscribes during the call may pin them.
@@ -109,6 +117,22 @@ long handle(const Call& call, Forward* forward) {
         return intercept(call, {perform, forward});
     }
     return perform(call, forward);
+}
+
+int handle_discard(void* address, size_t length, int advice, int (*next)(void*, size_t, int)) {
+    ++handled;
+    const Call call = Call::of(SYS_madvise, address, length, advice);
+    const Range range = pages(address_of(address), length);
+    if (range.empty() || AlreadyReported::covers(range) || is_being_forwarded(call, nullptr))
+        return next(address, length, advice);
+    std::optional<Report> report;
+    if (anyone_watches()) report.emplace(range);
+    const int result = [&] {
+        const Forwarding forwarding(call, nullptr);
+        return next(address, length, advice);
+    }();
+    if (!report && anyone_watches()) report.emplace(range);
+    return result;
 }
 
 unsigned calls_handled() { return handled; }

@@ -11,6 +11,7 @@
 #include "hooks/calls/effects.h"
 #include "hooks/calls/entry.h"
 #include "hooks/calls/functions.h"
+#include "hooks/interpose/monitors.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::hooks;
@@ -31,6 +32,15 @@ struct Hook {
         void* const known = elf::known_next<name>.load(std::memory_order_relaxed);
         if (known != nullptr && may_skip(Call::of(number, arguments...))) [[likely]] {
             return reinterpret_cast<Function*>(known)(arguments...);
+        }
+        if constexpr (number == SYS_madvise) {
+            const int advice = Call::of(number, arguments...).template get<int>(2);
+            // Never by two roads, or a call that is made again would pass for its own forwarding.
+            Function* const next = elf::next<name, Function>();
+            if (next != nullptr && (advice == MADV_DONTNEED || advice == MADV_FREE) &&
+                interceptor.load(std::memory_order_relaxed) == nullptr) {
+                return handle_discard(arguments..., next);
+            }
         }
         if (known != nullptr && only_marks(number)) {
             // A tail call: each frame that is open across a system call costs a mispredicted
@@ -103,10 +113,15 @@ bool is_hooked(std::size_t number) {
     return number < pinmalloc_hooked_numbers.size() && pinmalloc_hooked_numbers[number];
 }
 
-[[gnu::noinline]] long handle_syscall(long number, long a, long b, long c, long d, long e, long f) {
-    const Call call{number, {a, b, c, d, e, f}};
-    if (is_hooked(number) && !may_skip(call)) return to_libc(handle(call, forward_syscall));
-    return elf::next<"syscall", SystemCall>()(number, a, b, c, d, e, f);
+[[gnu::noinline]] long handle_syscall(Call call, const void* caller) {
+    const long number = call.number;
+    if (number == SYS_userfaultfd) {
+        const long result = forward_syscall(call);
+        if (result >= 0) note_userfaultfd(static_cast<int>(result), caller);
+        return to_libc(result);
+    }
+    const bool skips = !is_hooked(number) || may_skip(call);
+    return to_libc(skips ? forward_syscall(call) : handle(call, forward_syscall));
 }
 
 }  // namespace
@@ -162,6 +177,12 @@ PINMALLOC_WRAPPER void* pinmalloc_wrap___sbrk(intptr_t increment) {
     return hook<"__sbrk", void*>(Number<sys_sbrk>(), increment);
 }
 
+// New in glibc 2.43. `how` is an open_how.
+PINMALLOC_WRAPPER int pinmalloc_wrap_openat2(int folder, const char* path, const void* how,
+                                             size_t size) {
+    return hook<"openat2", int>(Number<sys_openat2>(), folder, path, how, size);
+}
+
 // libc ignores this one advice, and hands any other to the kernel.
 PINMALLOC_WRAPPER int pinmalloc_wrap_posix_madvise(void* address, size_t length, int advice) {
     const Call call = Call::of(SYS_madvise, address, length, advice);
@@ -176,5 +197,5 @@ PINMALLOC_WRAPPER long pinmalloc_wrap_syscall(long number, long a, long b, long 
     if (known != nullptr && !is_hooked(number)) [[likely]] {
         return reinterpret_cast<SystemCall*>(known)(number, a, b, c, d, e, f);
     }
-    return handle_syscall(number, a, b, c, d, e, f);
+    return handle_syscall({number, {a, b, c, d, e, f}}, __builtin_return_address(0));
 }

@@ -51,11 +51,18 @@ asm(R"(
     routed pinmalloc_wrap_dlvsym, pinmalloc_route_dlvsym
 
     .hidden pinmalloc_call_via
+    // A relay that authenticates its return address needs it signed: hint 25 is paciasp.
     begin_function pinmalloc_call_via
+    ldr w16, [x0, 4]
+    movz w17, 0x23bf
+    movk w17, 0xd503, lsl 16
+    cmp w16, w17
+    b.ne 1f
+    hint 25
+1:  .cfi_undefined x30
     stp x29, x30, [sp, -16]!
     .cfi_def_cfa_offset 16
     .cfi_offset x29, -16
-    .cfi_offset x30, -8
     mov x29, sp
     mov x30, x0
     mov x16, x1
@@ -118,23 +125,45 @@ elf::aarch64::Code words_of(Range code) {
     return {pointer_to<std::uint32_t>(code.begin), code.size() / word};
 }
 
+// hint 40 is chkfeat, which clears the bit if the feature is on.
+bool has_guarded_stack() {
+    register long features asm("x16") = 1;
+    asm volatile("hint 40" : "+r"(features));
+    return features == 0;
+}
+
 }  // namespace
 
 const bool supported = true;
 const Bytes stub_reach = 120_MiB;
 
-// `ldp x29, x30, [sp], 16; ret` ends the _init of nearly every object.
+// `ldp x29, x30, [sp], 16; ret` ends the _init of nearly every object; with pointer authentication,
+// `autiasp` stands between the two. A guarded control stack allows no such return.
 Address find_relay(Range code) {
-    static constexpr std::array<std::uint32_t, 2> relay{0xa8c17bfd, 0xd65f03c0};
+    constexpr std::uint32_t restore = 0xa8c17bfd;
+    constexpr std::uint32_t autiasp = 0xd50323bf;
+    constexpr std::uint32_t ret = 0xd65f03c0;
+    if (has_guarded_stack()) return 0;
     const elf::aarch64::Code words = words_of(code);
-    const auto found = std::search(words.begin(), words.end(), relay.begin(), relay.end());
-    return found != words.end() ? address_of(&*found) : 0;
+    for (std::size_t i = 0; i + 1 < words.size(); ++i) {
+        const std::size_t last = i + (words[i + 1] == autiasp ? 2 : 1);
+        if (words[i] == restore && last < words.size() && words[last] == ret)
+            return address_of(&words[i]);
+    }
+    return 0;
 }
 
 std::optional<Site> find_site(Range code, long number) {
     const auto index = elf::aarch64::find_system_call(words_of(code), number);
     if (!index) return {};
     return Site{code.begin + *index * word, code.begin + *index * word};
+}
+
+std::optional<Site> find_cancellable_site(Range code, long number) {
+    const auto index = elf::aarch64::find_cancellable_call(words_of(code), number);
+    if (!index) return {};
+    const Address call = code.begin + *index * word;
+    return Site{call, call, call + (static_cast<std::int32_t>(words_of(code)[*index] << 6) >> 4)};
 }
 
 bool starts_with_jump(Range code) { return elf::aarch64::starts_with_jump(words_of(code)); }
@@ -145,21 +174,26 @@ void write_stub(Site site, Address stub) {
             static_cast<std::int64_t>(site.call + word - (stub + index * word)));
     };
     constexpr std::uint32_t restore = 0xa8c17bf0;  // ldp x16, x30, [sp], 16
-    const std::array<std::uint32_t, 8> code{
+    std::array<std::uint32_t, 8> code{
         0xa9bf7bf0,  // stp x16, x30, [sp, -16]!
         0x580000f0,  // ldr x16, entry
         0xd63f0200,  // blr x16
         restore,    elf::aarch64::svc, back_from(5), restore, back_from(7),
     };
-    const Address entry = address_of(reinterpret_cast<void*>(pinmalloc_site_entry));
+    auto entry = reinterpret_cast<Address>(pinmalloc_site_entry);
+    if (site.callee != 0) {
+        code = {0x58000110, 0xd61f0200};  // ldr x16, entry; br x16
+        entry = reinterpret_cast<Address>(pinmalloc_on_cancellable_site);
+    }
     mempcpy(mempcpy(pointer_to(stub), code.data(), sizeof code), &entry, sizeof entry);
     __builtin___clear_cache(pointer_to<char>(stub), pointer_to<char>(stub + stub_size));
 }
 
-// The architecture allows `svc` to become `b` under a running thread.
-bool divert(Site site, Address stub) {
-    const std::uint32_t jump = elf::aarch64::branch(static_cast<std::int64_t>(stub - site.patch));
-    return store_code(site.patch, std::bit_cast<std::array<std::uint8_t, word>>(jump));
+// The architecture allows `svc`, `b` and `bl` to become a branch under a running thread.
+bool divert(Site site, Address stub, int protection) {
+    std::uint32_t jump = elf::aarch64::branch(static_cast<std::int64_t>(stub - site.patch));
+    if (site.callee != 0) jump |= *pointer_to<std::uint32_t>(site.patch) & elf::aarch64::with_link;
+    return store_code(site.patch, std::bit_cast<std::array<std::uint8_t, word>>(jump), protection);
 }
 
 }  // namespace pinmalloc::hooks::machine

@@ -38,10 +38,15 @@ extern "C" void* pinmalloc_call_via(Address relay, void* function, long first, l
 struct Site {
     Address patch;
     Address call;
+    // From glibc 2.41 on, a cancellation point has a call of __syscall_cancel instead. This is
+    // where it leads.
+    Address callee = 0;
 };
 
 // The first unpatched site in `code` that makes this call. A pure function of the bytes.
 std::optional<Site> find_site(Range code, long number);
+
+std::optional<Site> find_cancellable_site(Range code, long number);
 
 // Whether `code` begins with the kind of jump that a neighbour puts over a function.
 bool starts_with_jump(Range code);
@@ -53,11 +58,19 @@ inline constexpr Bytes stub_size = 96;
 // The stub sends hooked calls to pinmalloc_on_site(), and makes the others where they stood.
 void write_stub(Site site, Address stub);
 extern "C" long pinmalloc_on_site(const Call* call);
+// That of a site with a callee jumps here, with the arguments of __syscall_cancel.
+extern "C" long pinmalloc_on_cancellable_site(long a, long b, long c, long d, long e, long f,
+                                              long number);
 
-// Makes the site jump to its stub, while other threads may be running it.
-[[nodiscard]] bool divert(Site site, Address stub);
+// Makes the site jump to its stub, while other threads may be running it. Its page is left with
+// `protection`.
+[[nodiscard]] bool divert(Site site, Address stub, int protection);
 
 // For divert(): one store, which every thread will execute from then on.
-[[nodiscard]] bool store_code(Address address, std::span<const std::uint8_t> bytes);
+[[nodiscard]] bool store_code(Address address, std::span<const std::uint8_t> bytes, int protection);
+
+// The same for bytes that no one store can reach: it swaps their pages for changed copies.
+[[nodiscard]] bool replace_code(Address address, std::span<const std::uint8_t> bytes,
+                                int protection);
 
 }  // namespace pinmalloc::hooks::machine

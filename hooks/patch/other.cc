@@ -13,9 +13,10 @@ void* pinmalloc_call_via(Address /*relay*/, void* /*function*/, long /*first*/, 
     return nullptr;
 }
 std::optional<Site> find_site(Range /*code*/, long /*number*/) { return {}; }
+std::optional<Site> find_cancellable_site(Range /*code*/, long /*number*/) { return {}; }
 bool starts_with_jump(Range /*code*/) { return false; }
 void write_stub(Site /*site*/, Address /*stub*/) {}
-bool divert(Site /*site*/, Address /*stub*/) { return false; }
+bool divert(Site /*site*/, Address /*stub*/, int /*protection*/) { return false; }
 
 }  // namespace pinmalloc::hooks::machine
 #endif

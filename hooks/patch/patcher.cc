@@ -20,12 +20,15 @@ constinit std::atomic<bool> bypassed{false};
 constinit std::atomic<unsigned> bypassed_kinds{0};
 constinit const char* failed_function = nullptr;
 constinit const char* obstacle = nullptr;
+constinit std::atomic<long (*)(long, long, long, long, long, long, long)> syscall_cancel{nullptr};
 constinit Range libc_code;
 constinit Range own_image;
 
 // Code that holds system calls to be diverted.
 struct Target : Function {
     Range code;
+    Range image{};
+    int protection = 0;
 };
 
 // The targets that are loaded now. Takes the loader's lock.
@@ -46,9 +49,20 @@ class Targets {
                     add({"the loader's munmap", 0, SYS_munmap, Function::required}, code);
                 });
             }
+            // Before glibc 2.34, libpthread has its own open.
+            if (image.object() != libc && image.object().defines("__pthread_get_minstack") &&
+                image.object().defines("open")) {
+                add({"libpthread's open", 0, SYS_openat, Function::required},
+                    image.object().extent("open"));
+            }
             // The one hook of UCX that does not end in syscall().
             const Range code = image.object().extent("ucm_brk_syscall");
             if (!code.empty()) add({"UCX's brk", 0, SYS_brk, Function::optional}, code);
+            for (Target& target : std::span(targets_.data(), count_)) {
+                if (!image.range().contains(target.code.begin)) continue;
+                target.image = image.range();
+                target.protection = image.protection_at(target.code.begin);
+            }
         });
     }
 
@@ -102,6 +116,20 @@ Address map_page_near(Address site) {
     return 0;
 }
 
+// A call that has been diverted leads out of libc.
+std::optional<machine::Site> find_site(const Target& target, Range code) {
+    if (const auto site = machine::find_site(code, target.number);
+        site || target.patch != Function::optional || target.sees != PINMALLOC_SEES_FILES)
+        return site;
+    const auto site = machine::find_cancellable_site(code, target.number);
+    if (!site || !target.image.contains(site->callee) || target.code.contains(site->callee))
+        return {};
+    const auto callee =
+        reinterpret_cast<decltype(syscall_cancel)::value_type>(pointer_to(site->callee));
+    if (syscall_cancel == nullptr) syscall_cancel = callee;
+    return syscall_cancel == callee ? site : std::nullopt;
+}
+
 // Diverts every site of the target that is not yet; their stubs share one page. Returns what is in
 // the way of seeing its calls, or null.
 const char* divert_function(const Target& target) {
@@ -109,7 +137,7 @@ const char* divert_function(const Target& target) {
     PINMALLOC_ASSERT(patch_mutex.held());
     Range code = target.code;
     const long number = target.number;
-    if (!machine::find_site(code, number)) {
+    if (!find_site(target, code)) {
         // A neighbour's hook ends in syscall(), unless that is the very function which it has
         // taken.
         const bool chained = number != any_call && machine::starts_with_jump(code);
@@ -122,7 +150,7 @@ const char* divert_function(const Target& target) {
     std::array<machine::Site, 16> sites{};
     std::size_t count = 0;
     for (; count < sites.size(); ++count) {
-        const std::optional<machine::Site> site = machine::find_site(code, number);
+        const std::optional<machine::Site> site = find_site(target, code);
         if (!site) break;
         sites[count] = *site;
         machine::write_stub(*site, page + count * machine::stub_size);
@@ -133,7 +161,8 @@ const char* divert_function(const Target& target) {
         return forbidden;
     }
     for (std::size_t i = 0; i < count; ++i) {
-        if (!machine::divert(sites[i], page + i * machine::stub_size)) return forbidden;
+        if (!machine::divert(sites[i], page + i * machine::stub_size, target.protection))
+            return forbidden;
     }
     return nullptr;
 }
@@ -163,11 +192,27 @@ long pass_neighbours_mprotect(const Call& call) {
     return result;
 }
 
+// Whether libc's function of this name, if it has one, reaches a patch. The kernel refuses the
+// arguments.
+template <typename... Arguments>
+bool arrives(const char* name, Arguments... arguments) {
+    auto* const function =
+        reinterpret_cast<long (*)(Arguments...)>(elf::libc_object().definition(name));
+    const unsigned before = calls_handled();
+    if (function != nullptr) function(arguments...);
+    return function == nullptr || calls_handled() != before;
+}
+
 void patch_if_needed() {
     static constinit std::atomic<bool> warned{false};
     const KeepErrno keep_errno;
     const Failure failure = heeds_bypasses && bypassed ? patch_libc() : Failure{};
-    if (!failure) return;
+    if (!failure) {
+        if (patched && (bypassed_kinds & ~dropped_coverage() & PINMALLOC_SEES_FILES) != 0 &&
+            !patches_see_files())
+            drop_coverage(PINMALLOC_SEES_FILES);
+        return;
+    }
     if (!warned.exchange(true)) {
         warn(
             "some releases may be missed: RTLD_DEEPBIND, dlsym, SIGEV_THREAD or UCX has led "
@@ -221,11 +266,43 @@ Failure patch_libc() {
     return {};
 }
 
+bool patches_see_files() {
+    static constinit std::atomic<bool> warned{false};
+    const NoCancellation no_cancellation;
+    const int flags = O_TRUNC | O_WRONLY;
+    const char* missed = nullptr;
+    const auto probe = [&](const char* name, auto... arguments) {
+        if (!arrives(name, arguments...)) missed = name;
+    };
+    probe("fallocate", -1, 0, 0L, 0L);
+    probe("open", "", flags, 0);
+    probe("__open64_nocancel", "", flags, 0);
+    probe("openat", -1, "", flags, 0);
+    probe("creat", "", 0);
+    probe("openat2", -1, "", 0L, 0L);
+    if (missed != nullptr && !warned.exchange(true))
+        warn("this libc's %s is not recognised, so cuts in mapped files may go unseen", missed);
+    return missed == nullptr;
+}
+
 bool libc_is_patched() { return patched; }
 
 [[gnu::used]] long machine::pinmalloc_on_site(const Call* call) {
     if (is_neighbours_mprotect(*call)) return pass_neighbours_mprotect(*call);
     return may_skip(*call) ? call_kernel(*call) : handle(*call, call_kernel);
+}
+
+long machine::pinmalloc_on_cancellable_site(long a, long b, long c, long d, long e, long f,
+                                            long number) {
+    const Call call{number, {a, b, c, d, e, f}};
+    if (may_skip(call)) return syscall_cancel.load()(a, b, c, d, e, f, number);
+    return to_libc(handle(call, [](const Call& made) {
+        const auto& all = made.arguments;
+        return to_kernel([&] {
+            return syscall_cancel.load()(all[0], all[1], all[2], all[3], all[4], all[5],
+                                         made.number);
+        });
+    }));
 }
 
 }  // namespace pinmalloc::hooks

@@ -17,6 +17,10 @@ Failure patch_libc();
 
 bool libc_is_patched();
 
+// Versions of libc open files in different ways. Tries each, and warns of one that passes the
+// patches.
+bool patches_see_files();
+
 // Code that has got hold of libc's own functions calls them past our interposers, so that only a
 // patch still sees it. Failing that, the PINMALLOC_SEES_* flags `at_stake` are dropped.
 void note_bypass(unsigned at_stake);

@@ -124,11 +124,22 @@ std::optional<Site> find_site(Range code, long number) {
     return Site{code.begin + match->anchor, code.begin + match->call};
 }
 
+std::optional<Site> find_cancellable_site(Range code, long number) {
+    const auto offset = elf::x86_64::find_cancellable_call(bytes_of(code), number);
+    if (!offset) return {};
+    const Address call = code.begin + *offset;
+    std::int32_t distance = 0;
+    std::memcpy(&distance, pointer_to(call + 1), sizeof distance);
+    return Site{call, call, call + jump_size + distance};
+}
+
 bool starts_with_jump(Range code) { return elf::x86_64::starts_with_jump(bytes_of(code)); }
 
 void write_stub(Site site, Address stub) {
     static_assert(elf::x86_64::longest_lead + 24 <= stub_size);
-    const Address entry = address_of(reinterpret_cast<void*>(pinmalloc_site_entry));
+    const Address entry = site.callee != 0
+                              ? reinterpret_cast<Address>(pinmalloc_on_cancellable_site)
+                              : reinterpret_cast<Address>(pinmalloc_site_entry);
     void* out = mempcpy(pointer_to(stub), pointer_to(site.patch), site.call - site.patch);
     out = mempcpy(out, "\x49\xbb", 2);  // movabs $call, %r11
     out = mempcpy(out, &site.call, sizeof site.call);
@@ -138,16 +149,20 @@ void write_stub(Site site, Address stub) {
 
 // The jump replaces exactly one instruction, so no thread can be in the middle of it. Five bytes
 // cannot be stored at once, so threads that arrive meanwhile spin on a jump to itself.
-bool divert(Site site, Address stub) {
-    if (site.patch % cache_line == cache_line - 1) return false;
+bool divert(Site site, Address stub, int protection) {
     static constexpr std::array<std::uint8_t, 2> spin{0xeb, 0xfe};
-    std::array<std::uint8_t, jump_size> jump{0xe9};
+    std::array<std::uint8_t, jump_size> jump{
+        static_cast<std::uint8_t>(site.callee != 0 ? 0xe8 : 0xe9)};
     const auto distance = static_cast<std::int32_t>(stub - (site.patch + jump_size));
     std::memcpy(&jump[1], &distance, sizeof distance);
-    if (!store_code(site.patch, spin)) return false;
+    // Nor can two bytes, across the end of a cache line.
+    if (site.patch % cache_line == cache_line - 1)
+        return replace_code(site.patch, jump, protection);
+    if (!store_code(site.patch, spin, protection)) return false;
     // Now there is no way back. What has worked once can only be short of memory for a moment.
-    while (!store_code(site.patch + 2, std::span(jump).subspan(2))) kernel(SYS_sched_yield);
-    while (!store_code(site.patch, std::span(jump).first(2))) kernel(SYS_sched_yield);
+    while (!store_code(site.patch + 2, std::span(jump).subspan(2), protection))
+        kernel(SYS_sched_yield);
+    while (!store_code(site.patch, std::span(jump).first(2), protection)) kernel(SYS_sched_yield);
     return true;
 }
 

@@ -51,3 +51,17 @@ TEST(an_aarch64_system_call_is_known_by_its_number) {
     REQUIRE(aarch64::find_system_call(code, -1) == 2);
     REQUIRE(!aarch64::starts_with_jump(code) && aarch64::starts_with_jump({&code[1], 1}));
 }
+
+TEST(a_call_of_syscall_cancel_is_known_by_its_last_argument) {
+    // push $257; xor %r8d,%r8d; mov $-100,%rdi; call
+    std::vector<std::uint8_t> x86{0x68, 1,    1,    0,    0,    0x45, 0x31, 0xc0, 0x48, 0xc7,
+                                  0xc7, 0x9c, 0xff, 0xff, 0xff, 0xe8, 0,    0,    0,    0};
+    REQUIRE(x86_64::find_cancellable_call(x86, 257) == 15 &&
+            !x86_64::find_cancellable_call(x86, 1));
+    x86.pop_back();
+    REQUIRE(!x86_64::find_cancellable_call(x86, 257));
+    const std::vector<std::uint32_t> arm{0xd2800706, 0xd503201f,
+                                         aarch64::branch(64) | aarch64::with_link};
+    REQUIRE(aarch64::find_cancellable_call(arm, 56) == 2 &&
+            !aarch64::find_cancellable_call(arm, 47));
+}

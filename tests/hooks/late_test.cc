@@ -1,6 +1,8 @@
 // A program that runs on glibc's malloc, and loads pinmalloc with dlopen.
+#include <sys/shm.h>
 #include <sys/syscall.h>
 
+#include "elf/search_order.h"
 #include "tests/hooks/fixtures.h"
 #include "tests/support/blocks.h"
 #include "tests/support/concurrency.h"
@@ -108,4 +110,44 @@ TEST(registration_fails_where_a_function_is_not_recognised) {
         skip("code is sealed");
     memset(code, 0xcc, 16);
     expect_refusal(open_pinmalloc(), "shmdt cannot be patched");
+}
+
+#ifdef __x86_64__
+// As in Enterprise Linux 9.5's mmap. libc's shmdt is moved to such a place, in a function that
+// this process does not call.
+TEST(an_instruction_that_starts_on_the_last_byte_of_a_cache_line_is_patched) {
+    const pinmalloc::elf::Object libc = pinmalloc::elf::libc_object();
+    const pinmalloc::Address code = pinmalloc::align_up(libc.extent("glob").begin, 64) + 63;
+    REQUIRE(libc.extent("glob").contains(Range::at(code, 8)));
+    auto* shmdt_symbol = const_cast<ElfW(Sym)*>(libc.symbol("shmdt"));
+    for (const Range pages : {Range::at(code, 8).whole_pages(),
+                              Range::at(shmdt_symbol, sizeof *shmdt_symbol).whole_pages()}) {
+        if (mprotect(pages.pointer(), pages.size(), read_write | PROT_EXEC) != 0)
+            skip("code is sealed");
+    }
+    memcpy(pinmalloc::pointer_to(code), "\xb8\x43\0\0\0\x0f\x05\xc3",
+           8);  // mov $SYS_shmdt,%eax; syscall; ret
+    shmdt_symbol->st_value += code - libc.extent("shmdt").begin;
+    shmdt_symbol->st_size = 8;
+    const int segment = shmget(IPC_PRIVATE, one_page, 0600);
+    void* attached = shmat(segment, nullptr, 0);
+    shmctl(segment, IPC_RMID, nullptr);
+    REQUIRE(subscribe(open_pinmalloc(), remember, nullptr) == 0);
+    REQUIRE(reinterpret_cast<int (*)(void*)>(pinmalloc::pointer_to(code))(attached) == 0 &&
+            last_reported == attached);
+}
+#endif
+
+TEST(files_are_not_claimed_where_a_way_to_open_them_is_not_recognised) {
+    void* code = symbol<void>(RTLD_DEFAULT, "creat");
+    const Range pages = Range::at(code, 16).whole_pages();
+    if (mprotect(pages.pointer(), pages.size(), read_write | PROT_EXEC) != 0)
+        skip("code is sealed");
+#ifdef __x86_64__
+    memset(code, 0xc3, 1);  // ret
+#else
+    memcpy(code, "\x5f\x24\x03\xd5\xc0\x03\x5f\xd6", 8);  // bti c; ret
+#endif
+    const unsigned flags = symbol<unsigned()>(open_pinmalloc(), "pinmalloc_coverage")();
+    REQUIRE((flags & (PINMALLOC_SEES_FILES | PINMALLOC_SEES_MAPPINGS)) == PINMALLOC_SEES_MAPPINGS);
 }

@@ -1,11 +1,13 @@
 if MANAGER_BUNDLED
 # One source, bound in different ways.
 hook_plugins = tests/hooks/lazy.so tests/hooks/now.so tests/hooks/no_plt.so tests/hooks/bare.so \
-    tests/hooks/inner/inner.so
+    tests/hooks/inner/inner.so tests/hooks/high.so tests/hooks/wrapper.so
 plugin_flags_lazy = -Wl,-z,lazy,--enable-new-dtags,-rpath,'$$ORIGIN/inner'
 plugin_flags_now = -Wl,-z,now,-z,relro,--disable-new-dtags,-rpath,'$$ORIGIN/inner'
 plugin_flags_no_plt = -fno-plt
 plugin_flags_bare = -nostartfiles
+plugin_flags_high = -Wl,-Ttext-segment=0xffffffffff700000
+plugin_flags_wrapper = -DWRAPS_MUNMAP -Wl,-Bsymbolic-functions
 BUILD_PLUGIN = $(AM_V_CCLD)$(MKDIR_P) $(@D) && $(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) -O1 -fno-builtin \
     -fPIC -shared -Wl,-soname,$(@F),--default-symver -o $@ $< $(LIBS)
 $(hook_plugins): tests/hooks/plugin.c
@@ -31,6 +33,14 @@ tests_hooks_watched_test_LDFLAGS = $(TEST_LINK_FLAGS)
 tests_hooks_watched_test_LDADD = base/libbase.la libpinmalloc.la $(TEST_LIBS)
 EXTRA_tests_hooks_watched_test_DEPENDENCIES = $(hook_fixtures)
 
+check_PROGRAMS += tests/hooks/neighbours_test
+TESTS += tests/hooks/neighbours_test
+tests_hooks_neighbours_test_SOURCES = tests/hooks/neighbours_test.cc
+tests_hooks_neighbours_test_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_hooks_neighbours_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_hooks_neighbours_test_LDADD = libpinmalloc.la $(TEST_LIBS)
+EXTRA_tests_hooks_neighbours_test_DEPENDENCIES = $(hook_fixtures)
+
 check_PROGRAMS += tests/hooks/redirect_test
 TESTS += tests/hooks/redirect_test
 tests_hooks_redirect_test_SOURCES = tests/hooks/redirect_test.cc
@@ -44,7 +54,7 @@ check_PROGRAMS += tests/hooks/late_test
 TESTS += tests/hooks/late_test
 tests_hooks_late_test_SOURCES = tests/hooks/late_test.cc
 tests_hooks_late_test_CXXFLAGS = $(TEST_CXXFLAGS)
-tests_hooks_late_test_LDADD = $(TEST_LIBS)
+tests_hooks_late_test_LDADD = elf/libobjects.la base/libbase.la $(TEST_LIBS)
 
 check_PROGRAMS += tests/hooks/releases_test tests/hooks/register
 TESTS += tests/hooks/releases_test tests/hooks/loading_test.sh

@@ -2,6 +2,7 @@
 // pinmalloc, and beside each neighbour; by itself it loads pinmalloc late.
 #include <aio.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <malloc.h>
 #include <mntent.h>
 #include <mqueue.h>
@@ -100,6 +101,23 @@ void close_plugin(const char* name, int flags = RTLD_LAZY) {
     void* plugin = open_library(name, flags);
     watched(symbol<char>(plugin, "plugin_buffer"));
     REQUIRE(dlclose(plugin) == 0);
+}
+
+// libc unloads the module of a character set once a few others have been closed.
+void unload_plugin_outside_dlclose() {
+    std::vector<iconv_t> converters;
+    for (const char* set : {"ISO-8859-5", "ISO-8859-7", "KOI8-U", "CP437", "CP1250"}) {
+        converters.push_back(iconv_open("UTF-8", set));
+        if (pinmalloc::to_word(converters.back()) == -1)
+            skip("libc's character sets are not installed");
+    }
+    void* plugin = open_library("lazy.so");
+    watched(symbol<char>(plugin, "plugin_buffer"));
+    on_another_thread([&] {
+        symbol<void()>(plugin, "plugin_outlive_dlclose")();
+        REQUIRE(dlclose(plugin) == 0);
+    });
+    for (iconv_t converter : converters) iconv_close(converter);
 }
 
 int watch_own_stack(void* /*unused*/) {
@@ -217,6 +235,8 @@ RELEASE(munmap_from_dlsym_without_start_files,
         unmap_with(symbol<decltype(&munmap)(const char*)>(open_library("bare.so"), "plugin_find")("munmap")))
 RELEASE(munmap_from_dlvsym, unmap_with(reinterpret_cast<int (*)(void*, size_t)>(versioned("munmap"))))
 RELEASE(munmap_in_a_plugin, unmap_in_plugin(RTLD_LAZY))
+RELEASE(munmap_in_a_plugin_that_calls_its_own_wrapper,
+        unmap_with(symbol<int(void*, size_t)>(open_library("wrapper.so"), "plugin_munmap")))
 RELEASE(munmap_in_a_deeply_bound_plugin, unmap_in_plugin(RTLD_LAZY | RTLD_DEEPBIND))
 
 RELEASE(mmap_over, (void)mmap(watched(map(size)), size, read_write, anonymous | MAP_FIXED, -1, 0))
@@ -268,9 +288,12 @@ RELEASE(a_punched_hole,
 RELEASE(dlclose_of_a_plugin, close_plugin("lazy.so"))
 RELEASE(dlclose_of_a_deeply_bound_plugin, close_plugin("lazy.so", RTLD_LAZY | RTLD_DEEPBIND))
 RELEASE(dlclose_of_a_plugin_without_start_files, close_plugin("bare.so"))
+RELEASE(dlclose_of_a_plugin_linked_for_a_high_address, close_plugin("high.so"))
+RELEASE(a_plugin_that_outlives_its_dlclose, unload_plugin_outside_dlclose())
 RELEASE(the_end_of_a_thread, on_another_thread([] { watch_own_stack(nullptr); }))
 RELEASE(the_end_of_a_c11_thread, end_thread_of(thrd_create))
-RELEASE(the_end_of_a_thread_from_dlsym_in_libc, end_thread_of(in_libc<decltype(thrd_create)>("thrd_create")))
+RELEASE(the_end_of_a_thread_from_dlsym_in_libc,
+        end_thread_of(symbol<decltype(thrd_create)>(dlopen("libpthread.so.0", RTLD_LAZY), "thrd_create")))
 RELEASE(the_end_of_a_timers_thread, end_notifying_thread(by_timer))
 RELEASE(the_end_of_a_queues_thread, end_notifying_thread(by_queue))
 RELEASE(the_end_of_a_reads_thread, end_notifying_thread([](auto& event) { return aio_read(idle_request(event)); }))
@@ -315,6 +338,19 @@ TEST(madvise_remove_through_a_rearranged_page) {
     char* pages = map(size, MAP_SHARED | MAP_ANONYMOUS);
     rearrange(pages, one_page, 2);
     madvise(watched(pages), one_page, MADV_REMOVE);
+    judge();
+}
+
+// Ours, or from glibc 2.43 on libc's.
+TEST(openat2_that_truncates) {
+    const std::array<std::uint64_t, 3> how{O_RDWR | O_TRUNC};
+    const std::string path = path_of(watched_file());
+    auto* function = reinterpret_cast<int (*)(int, const char*, const void*, size_t)>(
+        dlsym(RTLD_DEFAULT, "openat2"));
+    const long file = function != nullptr
+                          ? function(AT_FDCWD, path.c_str(), &how, sizeof how)
+                          : syscall(hooks::sys_openat2, AT_FDCWD, path.c_str(), &how, sizeof how);
+    if (file < 0) skip("this kernel lacks openat2");
     judge();
 }
 
