@@ -27,8 +27,11 @@ namespace {
 
 constexpr size_t most_threads = 1024;
 constexpr size_t stack_size = 256 * KiB;
-constexpr size_t pairs_per_turn = 200;
-constexpr size_t rounds_to_warm_up = 100;
+constexpr size_t blocks_per_thread = 200;
+// A traced write takes tens of microseconds, and a large block takes more of them.
+constexpr size_t traced_pairs_per_turn = 24;
+constexpr size_t traced_large_pairs_per_turn = 6;
+constexpr size_t rounds_to_warm_up = 50;
 
 enum class Pattern : uint8_t { small, large, handoff };
 
@@ -36,7 +39,7 @@ enum class Pattern : uint8_t { small, large, handoff };
 struct Own {
     struct Thread {
         alignas(4 * KiB) std::array<char, stack_size> stack;
-        std::array<void*, pairs_per_turn> blocks;
+        std::array<void*, blocks_per_thread> blocks;
         sem_t turn;
     };
 
@@ -44,6 +47,7 @@ struct Own {
     sem_t round_over;
     Pattern pattern;
     size_t count;
+    size_t pairs_per_turn;
     std::array<Thread, most_threads> threads;
 };
 
@@ -60,7 +64,7 @@ void take_turn(size_t self, Random& random) {
     auto& blocks = own->threads[self].blocks;
     if (own->pattern == Pattern::handoff)
         std::swap(blocks, own->threads[(self + 1) % own->count].blocks);
-    for (size_t step = 0; step < pairs_per_turn; ++step) {
+    for (size_t step = 0; step < own->pairs_per_turn; ++step) {
         switch (own->pattern) {
             case Pattern::small:
                 replace(blocks[random.below(blocks.size())], random.mixed_size());
@@ -98,6 +102,7 @@ void run(Pattern pattern, size_t count, size_t turns_to_count) {
     own = static_cast<Own*>(memory);
     own->pattern = pattern;
     own->count = count;
+    own->pairs_per_turn = blocks_per_thread;
     sem_init(&own->round_over, 0, 0);
     for (size_t index = 0; index < count; ++index) {
         Own::Thread& thread = own->threads[index];
@@ -108,7 +113,9 @@ void run(Pattern pattern, size_t count, size_t turns_to_count) {
         pthread_t ignored{};
         require(pthread_create(&ignored, &attributes, work, &thread) == 0, "cannot start a thread");
     }
-    run_rounds(std::max(rounds_to_warm_up, 64 * rounds_to_warm_up / count));
+    run_rounds(std::max(rounds_to_warm_up, 128 * rounds_to_warm_up / count));
+    own->pairs_per_turn =
+        pattern == Pattern::large ? traced_large_pairs_per_turn : traced_pairs_per_turn;
     own->tracer.start(count, memory, sizeof(Own));
     run_rounds(1);  // Finds out who writes where.
     own->tracer.counting = true;
@@ -116,8 +123,8 @@ void run(Pattern pattern, size_t count, size_t turns_to_count) {
     run_rounds(rounds);
     own->tracer.stop();
     const Tracer::Counts& counts = own->tracer.counts;
-    printf("%zu %zu %zu %zu\n", 2 * rounds * count * pairs_per_turn, counts.locks, counts.writes,
-           counts.busiest);
+    printf("%zu %zu %zu %zu\n", 2 * rounds * count * own->pairs_per_turn, counts.locks,
+           counts.writes, counts.busiest);
 }
 
 int lock_at_start(pthread_mutex_t* mutex) {

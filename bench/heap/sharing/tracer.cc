@@ -1,5 +1,6 @@
 #include "bench/heap/sharing/tracer.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <ctime>
 
 #include "bench/heap/workloads/workload.h"
 
@@ -41,12 +43,34 @@ void single_step([[maybe_unused]] void* context, [[maybe_unused]] bool wanted) {
 #endif
 }
 
+timespec stopped_time;
+
+int stopped_clock(clockid_t /*clock*/, timespec* time) {
+    *time = stopped_time;
+    return 0;
+}
+
+// Tracing stretches time a thousandfold, so what an allocator does a few times a second would swamp
+// the counts. libc's code is patched, since an allocator may bind past any wrapper.
+void stop_clocks() {
+    clock_gettime(CLOCK_MONOTONIC, &stopped_time);
+    const auto entry = reinterpret_cast<uintptr_t>(dlsym(RTLD_DEFAULT, "clock_gettime"));
+    auto* const target = &stopped_clock;
+    std::array<uint8_t, 14> jump{0xff, 0x25};  // jmp *0(%rip), and then the address.
+    memcpy(&jump[6], static_cast<const void*>(&target), sizeof target);
+    protect(entry / page * page, 2 * page, read_write | PROT_EXEC);
+    memcpy(reinterpret_cast<void*>(entry), jump.data(),
+           jump.size());  // NOLINT(performance-no-int-to-ptr)
+    protect(entry / page * page, 2 * page, PROT_READ | PROT_EXEC);
+}
+
 }  // namespace
 
 void Tracer::start(size_t threads, const void* untraced, size_t size) {
 #ifndef __x86_64__
     fail("only x86-64 lets a program single-step itself");
 #endif
+    stop_clocks();
     tracer = this;
     threads_ = static_cast<uint32_t>(threads);
     for (const auto& [signal, handler] : {std::pair{SIGSEGV, &on_fault}, {SIGTRAP, &on_step}}) {
