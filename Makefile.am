@@ -17,7 +17,10 @@ LINK_LIBRARY = $(LIBTOOL) $(AM_V_lt) --tag=CC --mode=link $(CC) $(CFLAGS) $(LDFL
 FIND_SIBLINGS = -Wl,-rpath,'$$ORIGIN'
 
 # These ask whether a weak reference was resolved, and GCC's link-time optimiser makes such ones strong.
-%-new_delete.lo %-cxx_runtime.lo %-search_order.lo: override CXXFLAGS += -fno-lto
+malloc/api/%.lo: override CXXFLAGS += -fno-lto
+%-search_order.lo: override CXXFLAGS += -fno-lto
+# Distributions turn on libstdc++'s bounds checks, which would add a third to malloc and free.
+malloc/api/%.lo: override CXXFLAGS += -Wp,-U_GLIBCXX_ASSERTIONS
 
 lib_LTLIBRARIES = libpinmalloc.la
 noinst_LTLIBRARIES =
