@@ -211,7 +211,10 @@ TEST(the_original_calls_raise_nothing) {
     void* pages =
         ucm_orig_mmap(nullptr, 2 * one_page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(ucm_orig_madvise(pages, one_page, MADV_DONTNEED) == 0);
-    REQUIRE(ucm_orig_mremap(pages, 2 * one_page, one_page, 0) == pages);
+    // Newer UCXs have a fifth parameter, and older ones ignore it.
+    auto* remap = reinterpret_cast<void* (*)(void*, size_t, size_t, int, void*)>(
+        reinterpret_cast<void*>(ucm_orig_mremap));
+    REQUIRE(remap(pages, 2 * one_page, one_page, 0, nullptr) == pages);
     REQUIRE(ucm_orig_munmap(pages, one_page) == 0 && !is_mapped(pages));
     REQUIRE(ucm_orig_shmdt(ucm_orig_shmat(new_segment(), nullptr, 0)) == 0);
     void* old = ucm_orig_sbrk(static_cast<intptr_t>(2 * one_page));
