@@ -10,6 +10,7 @@
 #include <sys/prctl.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdio>
 #include <string_view>
 
