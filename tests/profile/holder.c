@@ -1,5 +1,6 @@
 /* holder SCENARIO: allocates in known amounts, in functions of known names. It is built without
  * frame pointers. */
+/* NOLINTBEGIN(bugprone-signal-handler,bugprone-branch-clone): both are what is tested. */
 #include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -186,3 +187,4 @@ int main(int argc, char** argv) {
     leak();
     return 0;
 }
+/* NOLINTEND(bugprone-signal-handler,bugprone-branch-clone) */

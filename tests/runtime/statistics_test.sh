@@ -125,8 +125,9 @@ job_in_the_name() {
 }
 
 names_stay_text() {
-    cp grower $'a"b\\c\n\xff'
-    SLURM_JOB_ID=$'"}\e' PINMALLOC_STATS_FILE=names.json ./$'a"b\\c\n\xff' 1
+    local name=$'a"b\\c\n\xff'
+    cp grower "$name"
+    SLURM_JOB_ID=$'"}\e' PINMALLOC_STATS_FILE=names.json "./$name" 1
     jq -e '.program == "a\"b\\c\n\ufffd" and .job == "\"}\u001b"' names.json
     iconv -f UTF-8 names.json
 }

@@ -105,10 +105,10 @@ wrappers_are_left_out() {
     shows '(.processes | map(.program) == ["ls"]) and .unfinished == []' wrapped/*
 }
 
-hostile='<script>alert(1)</script><img src=x>"&amp;'
+# shellcheck disable=SC2089,SC2090 # It is text.
+export hostile='<script>alert(1)</script><img src=x>"&amp;'
 
 names_stay_text() {
-    export hostile
     job 2 '.program = env.hostile | .host = env.hostile + "\u001b[2J" | .job = env.hostile'
     shows '.processes[0].program == env.hostile' job/* $'<b>\xff' | iconv -f UTF-8
     "$pinmalloc" report --html=page.html job/* $'<b>\xff'

@@ -6,6 +6,7 @@
 #include <array>
 #include <cinttypes>
 #include <cstdlib>
+#include <tuple>
 
 #include "base/text.h"
 #include "tools/report/symbols.h"
@@ -70,7 +71,9 @@ std::vector<const Site*> Ranking::heaviest(std::size_t count) const {
     std::vector<const Site*> sorted;
     sorted.reserve(sites.size());
     for (const auto& [name, site] : sites) sorted.push_back(&site);
-    std::ranges::stable_sort(sorted, std::greater{}, &Site::total);
+    std::ranges::sort(sorted, [](const Site* one, const Site* other) {
+        return std::tie(other->total, one->function) < std::tie(one->total, other->function);
+    });
     sorted.resize(std::min(count, sorted.size()));
     return sorted;
 }

@@ -61,8 +61,9 @@ std::vector<Outlier> find_outliers(const Summary& summary) {
             summary.spreads, [&](const Spread& spread) { return stands_out(spread, process); });
         if (found != summary.spreads.end()) outliers.push_back({&process, *found});
     }
-    std::ranges::stable_sort(outliers, {}, [](const Outlier& outlier) {
-        return std::pair(outlier.spread.figure, ~outlier.spread.value(outlier.process));
+    std::ranges::sort(outliers, {}, [](const Outlier& outlier) {
+        return std::tuple(outlier.spread.figure, ~outlier.spread.value(outlier.process),
+                          outlier.process);
     });
     return outliers;
 }
@@ -125,7 +126,8 @@ std::optional<std::string> describe_savings(const Summary& summary) {
 
 Summary::Summary(std::vector<Process> all) : processes(std::move(all)) {
     helpers = remove_helpers(processes);
-    std::ranges::stable_sort(processes, {}, &Process::rank);
+    std::ranges::sort(processes, {},
+                      [](const Process& each) { return std::tie(each.rank, each.file, each.pid); });
     for (const Figure& figure : figures) {
         if (const auto spread = spread_of(figure, processes)) spreads.push_back(*spread);
     }
@@ -169,7 +171,8 @@ std::vector<std::string> warnings(const Summary& summary, std::size_t most_names
     };
     // A job that ran out of memory wants to know its biggest.
     std::vector<const Process*> unfinished = summary.unfinished;
-    std::ranges::stable_sort(unfinished, {}, [](const Process* each) { return ~size_of(*each); });
+    std::ranges::sort(unfinished, {},
+                      [](const Process* each) { return std::pair(~size_of(*each), each); });
     for (const Process* process : unfinished)
         names.push_back(label(*process) + " (peak " + amount(size_of(*process), Unit::bytes) + ")");
     add_line("Never finished");
