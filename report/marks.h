@@ -9,8 +9,9 @@ enum class Mark : unsigned char {
     lock = 1 << 1,        // mlock, mlock2
     fork = 1 << 2,        // MADV_DONTFORK
     advice = 1 << 3,      // MADV_WIPEONFORK, MADV_DONTDUMP, MADV_GUARD_INSTALL
-    mapping = 1 << 4,     // Mapped over (MAP_FIXED, MREMAP_FIXED, SHM_REMAP), or placed by mbind.
+    mapping = 1 << 4,     // Mapped over with MAP_FIXED, MREMAP_FIXED or SHM_REMAP.
     key = 1 << 5,         // pkey_mprotect with a key, which only that call takes off.
+    placement = 1 << 6,   // mbind; or the heap itself finds the pages not worth keeping.
     thread_policy = 0,    // set_mempolicy. It has no range, and bears on the thread's new pages.
 };
 

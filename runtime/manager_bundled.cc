@@ -17,7 +17,7 @@ bool heap_serves_libc() {
     void* tree = nullptr;
     const Address node = address_of(tsearch(nullptr, &tree, same));
     tdelete(nullptr, &tree, same);
-    return heap::page_map.span(node) != nullptr;
+    return heap::page_map.flags(node) != 0;
 }
 
 // Behind a profiler that passes calls on, every caller looks like the profiler.

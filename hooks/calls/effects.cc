@@ -224,7 +224,7 @@ void note_marks(const Call& call, Unmapping unmapping) {
             // A key can take all rights away at any time.
             if (call.get<int>(3) > 0) mark(first_two_arguments(call), Mark::key);
             return note_protection(call.arguments[0], call.arguments[1], call.get<int>(2));
-        case SYS_mbind: return mark(first_two_arguments(call), Mark::mapping);
+        case SYS_mbind: return mark(first_two_arguments(call), Mark::placement);
         case SYS_set_mempolicy: return host.note_mark({}, Mark::thread_policy);
         case SYS_mlock:
         case SYS_mlock2:

@@ -36,6 +36,7 @@ void* allocate(Request request, Caller caller) {
     void* block = try_allocate(request);
     if (block != nullptr) [[likely]]
         return block;
+    if (os::exceeds_machine(request.size)) return nullptr;  // No release would help.
     drain_all_caches(current_cache());
     block = try_allocate(request);
     if (block != nullptr || !caller.may_release()) return block;

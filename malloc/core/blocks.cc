@@ -17,8 +17,8 @@ Range block_at(const void* address) {
 }
 
 bool is_plain_memory(Range block) {
-    constexpr auto harmless =
-        PageMap::mapped_flag | Marks::unwanted_flag | static_cast<unsigned>(Mark::lock);
+    constexpr auto harmless = PageMap::mapped_flag | static_cast<unsigned>(Mark::placement) |
+                              static_cast<unsigned>(Mark::lock);
     unsigned flags = 0;
     for_each_page(block, [&](Address page) { flags |= page_map.flags(page); });
     return (flags & ~harmless) == 0;

@@ -10,6 +10,14 @@ namespace {
 
 // From here on, asking the kernel which pages were touched costs little beside writing them all.
 constexpr Bytes worth_a_look = 4_MiB;
+// From here on glibc moves a block without touching it, and from the next it always maps afresh.
+constexpr Bytes worth_a_search = 128_KiB;
+constexpr Bytes big_table = 32_MiB;
+
+// A zeroed table that is hardly used is cheaper to map again than to search for what to clear. When
+// one is found, so many are released as they are freed, before another is retained and searched.
+constexpr unsigned tables_taken_for_sparse = 16;
+constinit Relaxed<unsigned> sparse_tables_left;
 
 // If all blocks began at the start of a page, arrays that a loop walks side by side would compete
 // for one set of the processor's caches. So each begins at one of its first 64 cache lines. The
@@ -29,20 +37,19 @@ bool is_zero(Range range) {
     return bytes[0] == 0 && memcmp(bytes, bytes + 1, range.size() - 1) == 0;
 }
 
-// Parts `range` into runs of pages, and calls `visit(run, holds_data)` for each. Returns how much
-// was in memory although it held only zeros.
+// Parts `range` into runs of pages, and calls `visit(run, holds_data)` for each.
 template <typename Visit>
-Bytes for_each_run(Range range, Visit visit) {
+void for_each_run(Range range, Visit visit) {
     const Bytes page = page_size();
-    Residency residency;
-    Bytes resident_zeros = 0;
+    std::optional<Residency> residency;
+    // An untouched page of a file that was mapped over the block does hold data.
+    if (range.size() >= worth_a_look && is_plain_memory(range)) residency.emplace();
     Range run{range.begin, range.begin};
     bool run_holds_data = false;
     while (run.end < range.end) {
         const Range next{run.end, std::min(align_up(run.end + 1, page), range.end)};
-        const bool touched = residency.is_touched(next.begin, range.end);
-        const bool holds_data = touched && !is_zero(next);
-        if (touched && !holds_data) resident_zeros += next.size();
+        const bool holds_data =
+            (!residency || residency->is_touched(next.begin, range.end)) && !is_zero(next);
         if (holds_data != run_holds_data && !run.empty()) {
             visit(run, run_holds_data);
             run.begin = run.end;
@@ -51,17 +58,30 @@ Bytes for_each_run(Range range, Visit visit) {
         run.end = next.end;
     }
     visit(run, run_holds_data);
-    return resident_zeros;
 }
 
-// Returns as for_each_run() does.
-Bytes clear(Range range) {
-    const auto clear_run = [](Range run, bool holds_data) {
-        if (holds_data && !run.empty()) memset(run.pointer(), 0, run.size());
-    };
-    if (range.size() >= worth_a_look) return for_each_run(range, clear_run);
-    clear_run(range, true);
-    return 0;
+// Writes only to the pages that hold data, and returns their size.
+Bytes clear_sparsely(Range range) {
+    Bytes cleared = 0;
+    for_each_run(range, [&](Range run, bool holds_data) {
+        if (!holds_data) return;
+        memset(run.pointer(), 0, run.size());
+        cleared += run.size();
+    });
+    return cleared;
+}
+
+void clear(Range block, Range dirty) {
+    if (dirty.size() >= worth_a_look) {
+        const bool sparse = clear_sparsely(dirty) < dirty.size() / 64;
+        if (sparse && dirty.size() >= big_table) sparse_tables_left = tables_taken_for_sparse;
+    } else if (!dirty.empty()) {
+        memset(dirty.pointer(), 0, dirty.size());
+    }
+    if (const unsigned left = sparse_tables_left; left != 0 && block.size() >= big_table) {
+        sparse_tables_left = left - 1;
+        process_heap.marks().note_unwanted(block);
+    }
 }
 
 }  // namespace
@@ -70,7 +90,9 @@ PageHeap::Taken take_large_block(Bytes size, Bytes alignment, Heap::Use use) {
     size = std::max<Bytes>(size, 1);
     const Pages pages = Pages::to_hold(size + (alignment < least_stagger ? least_stagger : 0));
     const auto taken = process_heap.allocate_large(pages, std::max(alignment, Pages::size), use);
-    if (taken.span != nullptr) taken.span->offset = stagger(taken.span, size, alignment);
+    if (taken.span == nullptr) return {};
+    taken.span->offset = stagger(taken.span, size, alignment);
+    taken.span->requested = size;
     return taken;
 }
 
@@ -79,10 +101,7 @@ void* try_allocate_large(Request request) {
         request.size, request.alignment, request.zeroed ? Heap::Use::zeroed : Heap::Use::plain);
     if (taken.span == nullptr) return nullptr;
     const Range block = taken.span->block();
-    // A table that is hardly used is cheaper to map again than to search for what to clear.
-    if (request.zeroed &&
-        clear(taken.dirty.intersection(block)) > std::max(32_MiB, block.size() / 8 * 7))
-        process_heap.marks().note_unwanted(block);
+    if (request.zeroed) clear(block, taken.dirty.intersection(block));
     return block.pointer();
 }
 
@@ -92,11 +111,10 @@ void copy_sparsely(Address to, Range from, Range dirty) {
         if (holds_data) {
             memcpy(target.pointer(), run.pointer(), run.size());
         } else {
-            clear(target.intersection(dirty));
+            clear_sparsely(target.intersection(dirty));
         }
     };
-    // An untouched page of a file that was mapped over the block does hold data.
-    if (from.size() < worth_a_look || !is_plain_memory(from)) return copy_run(from, true);
+    if (from.size() < worth_a_search) return copy_run(from, true);
     for_each_run(from, copy_run);
 }
 

@@ -1,6 +1,7 @@
 // realloc: in place where it can be, and otherwise by copying. mremap would split the heap's
 // mappings for good, and UCX's hooks break it.
 #include <cstring>
+#include <utility>
 
 #include "malloc/core/allocator.h"
 #include "malloc/core/foreign.h"
@@ -17,13 +18,12 @@ bool resize_in_place(Span* span, Bytes size, Caller caller) {
     if (pages > span->pages()) {
         // A block that grows by small steps gets room for more, which spares it the heap's lock.
         const Pages roomy = Pages::to_hold((span->pages() + span->pages() / 8).bytes());
-        span->grown = true;
-        return process_heap.resize_large(span, pages, std::max(pages, roomy));
+        if (!process_heap.resize_large(span, pages, std::max(pages, roomy))) return false;
     }
-    // Up to a third may be room for growth. Otherwise the program means to give it back.
-    if (pages >= span->pages() - span->pages() / (span->grown ? 3 : 8)) return true;
+    // What is left over is room to grow, unless the program is cutting the block down.
+    const bool cut = size < std::exchange(span->requested, size);
+    if (!cut || pages >= span->pages() - span->pages() / 8) return true;
     if (size <= largest_small_block || !process_heap.resize_large(span, pages, pages)) return false;
-    span->grown = false;
     settle(caller);
     return true;
 }
@@ -36,11 +36,12 @@ struct Home {
 
 // A block that grows by small steps gets room for more, which keeps the copying linear.
 Home try_grow(Bytes old_size, Bytes size) {
-    const Bytes roomy = std::max(size, old_size + old_size / 4);
-    if (roomy <= largest_small_block) return {try_allocate({roomy})};
+    const Bytes small = std::max(size, old_size + old_size / 4);
+    if (small <= largest_small_block) return {try_allocate({small})};
+    const Bytes roomy = std::max(size, old_size + old_size / 2);
     const PageHeap::Taken taken = take_large_block(roomy, least_alignment, Heap::Use::growing);
     if (taken.span == nullptr) return {};
-    taken.span->grown = true;
+    taken.span->requested = size;
     return {taken.span->block().pointer(), taken.dirty};
 }
 

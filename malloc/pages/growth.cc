@@ -7,9 +7,10 @@ namespace {
 // nothing, so there is a gap for the block that is expected to grow, and for any that is so big
 // that a second one would not fit under the limit.
 Bytes gap_after(Bytes request, bool may_grow, Bytes limit) {
-    const Bytes gap = request >= limit / 16                         ? limit
-                      : may_grow && request >= HugePages::big_block ? 16 * request
-                                                                    : 0;
+    if (request < HugePages::big_block) return 0;
+    const Bytes gap = request >= limit / 16 ? limit - std::min(limit, request)
+                      : may_grow            ? 16 * request
+                                            : 0;
     return align_up(std::min(gap, 256_GiB), huge_page_size);
 }
 
@@ -27,16 +28,16 @@ Range Growth::grow(Bytes request, Bytes heap_size, bool may_grow) {
     const Bytes limit = os::address_space_limit();
     const Bytes gap = gap_after(request, may_grow, limit);
     // With a gap, other blocks would settle between it and this one.
-    Range range = space_.map(step(request, gap != 0 ? 0 : heap_size, limit), Pages::grain(), gap);
-    if (range.empty()) range = space_.map(request, Pages::grain());
-    return enter(range);
+    const Range range =
+        enter(space_.map(step(request, gap != 0 ? 0 : heap_size, limit), Pages::grain(), gap));
+    return !range.empty() ? range : enter(space_.map(request, Pages::grain()));
 }
 
-Range Growth::grow_at(Address begin, Bytes request, Bytes heap_size) {
+Range Growth::grow_at(Address begin, Bytes request, Bytes block_size) {
     const Locked locked(mutex);
     if (!space_.is_vacant(begin)) return {};
     Range range =
-        space_.map_at(begin, request, step(request, heap_size, os::address_space_limit()));
+        space_.map_at(begin, request, step(request, block_size / 4, os::address_space_limit()));
     if (range.empty()) range = space_.map_at(begin, request, request);
     return enter(range);
 }
@@ -51,6 +52,16 @@ Range Growth::enter(Range range) {
     newest_ = range;
     mapped_ = mapped_ + range.size();
     return range;
+}
+
+bool Growth::has_gap_at(Address address) {
+    const Locked locked(mutex);
+    return space_.has_gap_at(address);
+}
+
+void Growth::end_gap(Address address) {
+    const Locked locked(mutex);
+    space_.end_gap(address);
 }
 
 bool Growth::should_unmap(Range run, Bytes shortest_hole) {

@@ -12,9 +12,13 @@ class Growth {
     constexpr explicit Growth(PageMap& map) : map_(&map) {}
 
     // Both return at least `request` bytes that are entered in the page map, or an empty range. The
-    // steps grow with `heap_size`. A block that `may_grow` gets vacant addresses after it.
+    // steps grow with the last size. A block that `may_grow` gets vacant addresses after it.
     Range grow(Bytes request, Bytes heap_size, bool may_grow);
-    Range grow_at(Address begin, Bytes request, Bytes heap_size);
+    Range grow_at(Address begin, Bytes request, Bytes block_size);
+
+    bool has_gap_at(Address address);
+    // The block that ends there will not grow, so others may have the gap after it.
+    void end_gap(Address address);
 
     // Whether a free run should give up its addresses, given that a hole costs a kernel mapping.
     bool should_unmap(Range run, Bytes shortest_hole);

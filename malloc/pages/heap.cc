@@ -26,7 +26,6 @@ PageHeap::Taken Heap::allocate_large(Pages pages, Bytes alignment, Use use) {
     if (span == nullptr) return take(place, pages, alignment, use);
     span->state = State::large;
     span->offset = 0;
-    span->grown = false;
     return {.span = span, .dirty = span->range(), .clean = {}, .fresh = {}};
 }
 
@@ -42,6 +41,7 @@ bool Heap::free_large(Address block) {
          has_pages_off_node(span->range(), span->node))) {
         marks_.note_unwanted(span->range());
     }
+    if (span->pages().bytes() >= HugePages::big_block) growth_.end_gap(span->end);
     give_back(place, span);
     return true;
 }
@@ -67,7 +67,10 @@ bool Heap::resize_large(Span* span, Pages least, Pages most) {
     Node& node = node_of(span);
     const Locked locked(node.mutex);
     if (!node.pages.prepare()) return least <= span->pages();
-    if (most < span->pages()) put(node, node.pages.split(span, span->begin + most.bytes()));
+    if (most < span->pages()) {
+        if (span->pages().bytes() >= HugePages::big_block) growth_.end_gap(span->end);
+        put(node, node.pages.split(span, span->begin + most.bytes()));
+    }
     if (least > span->pages()) {
         const Address old_end = span->end;
         const Address wanted_end = span->begin + least.bytes();
@@ -83,7 +86,9 @@ bool Heap::resize_large(Span* span, Pages least, Pages most) {
             add_pages(node, growth_.grow_at(at, lacks(), least.bytes()));
         }
         if (lacks() != 0 || !node.pages.prepare()) return report_levels(node), false;
-        const Address end = std::min(node.pages.free_until(span), span->begin + most.bytes());
+        const Address end =
+            std::max(end_before_gap(node, span, least),
+                     std::min(node.pages.free_until(span), span->begin + most.bytes()));
         const PageHeap::Taken taken = node.pages.extend(span, Pages::in(end - old_end));
         count_taken(node, taken, {old_end, end}, Use::growing);
     }
@@ -104,7 +109,7 @@ Span* Heap::free_front(Span* span, Address at) {
 // Threads on several nodes may each be about to touch a part of a big array. Only a program that
 // registers memory, and has so far kept to one node, is better served by retained pages.
 bool Heap::needs_untouched_pages(Place place, Pages pages) const {
-    return place.first_touch && pages >= always_mapped_by_glibc &&
+    return place.first_touch && budget_.is_automatic() && pages >= always_mapped_by_glibc &&
            (node_count_ > 1 || !anyone_subscribed());
 }
 
@@ -129,7 +134,11 @@ PageHeap::Taken Heap::take(Place place, Pages pages, Bytes alignment, Use use) {
             if (add_pages(*node, growth_.grow(size, heap_size, use == Use::growing)))
                 taken = try_take();
         }
-        if (taken.span != nullptr) count_taken(*node, taken, taken.span->range(), use);
+        if (Span* span = taken.span) {
+            const Pages rest = Pages::in(end_before_gap(*node, span, pages) - span->end);
+            if (rest && heap.prepare()) taken.add(heap.extend(span, rest));
+            count_taken(*node, taken, span->range(), use);
+        }
         report_levels(*node);
         if (taken.span != nullptr) return taken;
     }
@@ -148,6 +157,14 @@ PageHeap::Taken Heap::take_from_any_node(Pages pages, Bytes alignment) {
         report_levels(node);
     });
     return taken;
+}
+
+// A big block takes the few free pages between it and a gap, where another would block its way.
+Address Heap::end_before_gap(Node& node, const Span* span, Pages pages) {
+    if (pages.bytes() < HugePages::big_block) return span->end;
+    const Address end = node.pages.free_until(span);
+    const bool few = end - span->begin <= (pages + pages / 4).bytes() + huge_page_size;
+    return few && end != span->end && growth_.has_gap_at(end) ? end : span->end;
 }
 
 bool Heap::add_pages(Node& node, Range range) {
@@ -187,7 +204,7 @@ void Heap::give_back(Place place, Span* span) {
     } else {
         spans.push_back(span);
     }
-    put(spans);
+    if (!spans.empty()) put(spans);
 }
 
 void Heap::put(SpanList spans) {

@@ -51,7 +51,10 @@ class Heap {
     // Also gives up the address space of all that is free.
     void release_everything();
 
-    void override_policy(Pages least, bool automatic) { budget_.override_policy(least, automatic); }
+    void override_policy(Pages least, bool automatic) {
+        marks_.releases_allowed = automatic;
+        budget_.override_policy(least, automatic);
+    }
     // Takes time in proportion to the processors and nodes, not to the heap.
     Usage usage();
     // These two take no lock, and may lag by a sixty-fourth of the heap.
@@ -98,6 +101,7 @@ class Heap {
     PageHeap::Taken take(Place place, Pages pages, Bytes alignment, Use use);
     PageHeap::Taken take_from_any_node(Pages pages, Bytes alignment);
     bool needs_untouched_pages(Place place, Pages pages) const;
+    Address end_before_gap(Node& node, const Span* span, Pages pages);
     bool add_pages(Node& node, Range range);
     void count_taken(Node& node, const PageHeap::Taken& taken, Range pages, Use use);
     void give_back(Place place, Span* span);

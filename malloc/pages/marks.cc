@@ -14,7 +14,7 @@ constexpr int guard_remove_advice = 103;  // MADV_GUARD_REMOVE, since Linux 6.13
 bool has(std::uint8_t flags, Mark mark) { return (flags & static_cast<std::uint8_t>(mark)) != 0; }
 
 bool undo(Range range, std::uint8_t flags) {
-    if (has(flags, Mark::mapping) || (flags & Marks::unwanted_flag) != 0) return false;
+    if (has(flags, Mark::mapping)) return false;
     // A registration may still be cached, and on an old kernel a fork would then take its pages.
     if (has(flags, Mark::fork) && fork_takes_pinned_pages()) return false;
     if (has(flags, Mark::fork) && !os::advise(range, MADV_DOFORK)) return false;
@@ -33,26 +33,38 @@ bool undo(Range range, std::uint8_t flags) {
 }  // namespace
 
 void Marks::note(Range range, Mark mark) {
-    mark == Mark::thread_policy ? forget_own_policy() : add(range, static_cast<std::uint8_t>(mark));
+    if (mark == Mark::thread_policy) return forget_own_policy();
+    if (!map_->add_flags(range, static_cast<std::uint8_t>(mark))) return;
+    marked_.add(range);
+    if (mark == Mark::fork) kept_from_forks_.add(range);
 }
 
-void Marks::add(Range range, std::uint8_t flags) {
-    if (map_->add_flags(range, flags) && !any_.load(std::memory_order_relaxed)) any_ = true;
+void Marks::Hull::add(Range range) {
+    for (Address old = begin_;
+         range.begin < old && !begin_.compare_exchange_weak(old, range.begin);) {
+    }
+    for (Address old = end_; range.end > old && !end_.compare_exchange_weak(old, range.end);) {
+    }
 }
 
 bool Marks::find_and_remove(Range range) {
     std::uint8_t flags = 0;
     for_each_page(range, [&](Address page) { flags |= map_->flags(page); });
     if (flags == PageMap::mapped_flag) return true;
+    if (has(flags, Mark::placement)) {
+        // Only a release also moves the pages. Without one, at least the policy can end.
+        if (releases_allowed) return false;
+        os::remove_policy(range);
+    }
     if (!undo(range, flags)) return false;
     map_->set_flags(range, PageMap::mapped_flag);
     return true;
 }
 
 void Marks::mend_after_fork() const {
-    if (!any_) return;
+    if (kept_from_forks_.get().empty()) return;
     Range block;
-    map_->for_each_mapped_page({0, UINTPTR_MAX}, [&](Address page) {
+    map_->for_each_mapped_page({0, kept_from_forks_.get().end}, [&](Address page) {
         if (block.contains(page)) return;
         const Span* span = map_->span(page);
         if (span != nullptr && span->is_large_block() && span->begin == page) {

@@ -13,27 +13,40 @@ class Marks {
   public:
     constexpr explicit Marks(PageMap& map) : map_(&map) {}
 
-    // A flag of our own: the block is to be released when it is freed, as if it had a mark.
-    static constexpr std::uint8_t unwanted_flag = 0x40;
-
     void note(Range range, Mark mark);
-    void note_unwanted(Range block) { add(Range::at(block.begin, 1), unwanted_flag); }
+    // Has the block released when it is freed, if the heap may.
+    void note_unwanted(Range block) {
+        if (releases_allowed) note(Range::at(block.begin, 1), Mark::placement);
+    }
 
     // Returns false if only a release can make these free pages fit for another owner.
-    bool remove(Range range) {
-        return !any_.load(std::memory_order_relaxed) || find_and_remove(range);
-    }
+    bool remove(Range range) { return !range.overlaps(marked_.get()) || find_and_remove(range); }
 
     // In a forked child, maps the pages that MADV_DONTFORK left behind, but for those of large
     // blocks. Slabs hold free blocks too, and a registration may have grown over retained pages.
     void mend_after_fork() const;
 
+    Relaxed<bool> releases_allowed{true};
+
   private:
-    void add(Range range, std::uint8_t flags);
+    // Holds every range that was ever added.
+    class Hull {
+      public:
+        Range get() const {
+            return {begin_.load(std::memory_order_relaxed), end_.load(std::memory_order_relaxed)};
+        }
+        void add(Range range);
+
+      private:
+        std::atomic<Address> begin_{UINTPTR_MAX};
+        std::atomic<Address> end_{0};
+    };
+
     bool find_and_remove(Range range);
 
     PageMap* map_;
-    std::atomic<bool> any_{false};
+    Hull marked_;
+    Hull kept_from_forks_;
 };
 
 }  // namespace pinmalloc::heap

@@ -215,7 +215,6 @@ Span* PageHeap::new_span(Range range, State state) {
     span->end = range.end;
     span->state = state;
     span->offset = 0;
-    span->grown = false;
     return span;
 }
 

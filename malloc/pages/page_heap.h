@@ -19,6 +19,12 @@ class PageHeap {
         Range dirty;           // Outside this, the new pages read as zero.
         Range clean;           // Outside this, they were retained.
         Pages fresh;           // How many of them were clean.
+
+        void add(const Taken& more) {
+            dirty = dirty.hull(more.dirty);
+            clean = clean.hull(more.clean);
+            fresh += more.fresh;
+        }
     };
 
     constexpr explicit PageHeap(PageMap& map) : map_(&map) {}

@@ -41,7 +41,8 @@ void Retention::note_fresh(Pages pages, Time now) {
     if (cut_period_start_ != Time{}) {
         longest_cycle_ = std::min(now - std::exchange(cut_period_start_, {}), memory_span);
     }
-    earned_ += missed;
+    // Twice as much, since retained pages seldom lie as the next request would have them.
+    earned_ += missed * 2;
     period_start_ = now;
 }
 

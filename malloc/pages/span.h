@@ -36,7 +36,8 @@ struct alignas(64) Span {
     Relaxed<State> state;
     std::uint8_t node = 0;     // A descriptor belongs to one page heap for good.
     std::uint16_t offset = 0;  // Where in the first page a large block begins.
-    bool grown = false;  // realloc has lengthened the block, and may have left it room for more.
+    Bytes requested =
+        0;  // What the program last asked of this block. The rest may be room to grow.
 };
 
 static_assert(sizeof(Span) == 64);

@@ -25,9 +25,11 @@ Range map_anywhere(Bytes size, Bytes alignment) {
 
 Range AddressSpace::map(Bytes size, Bytes alignment, Bytes gap) {
     if (frontier_ == 0) frontier_ = first_frontier();
-    const auto fit = std::ranges::find_if(
-        holes(), [&](const Hole& hole) { return !hole.is_gap && hole.range.size() >= size + gap; });
+    const auto fit = std::ranges::find_if(holes(), [&](const Hole& hole) {
+        return !hole.is_gap && hole.range.size() >= size + gap / 2;
+    });
     Hole* hole = fit != holes().end() ? &*fit : nullptr;
+    if (hole != nullptr) gap = std::min(gap, hole->range.size() - size);
     const Range wanted = Range::at(claim(hole, size + gap), size);
     bool in_the_way = false;
     const Range range = map_claimed({wanted}, in_the_way);
@@ -73,6 +75,17 @@ AddressSpace::Hole* AddressSpace::hole_from(Address address) const {
 bool AddressSpace::borders_a_hole(Range range) const {
     const Hole* hole = hole_from(range.begin);
     return hole != holes_ + hole_count_ && hole->range.begin <= range.end;
+}
+
+bool AddressSpace::has_gap_at(Address address) const {
+    return borders_a_hole({address, address}) && hole_from(address)->is_gap;
+}
+
+void AddressSpace::end_gap(Address address) {
+    if (!has_gap_at(address)) return;
+    const Range gap = hole_from(address)->range;
+    remove_hole(hole_from(address));
+    add_hole({gap});
 }
 
 // Of holes that join, the lowest decides whether they are a gap.

@@ -24,6 +24,8 @@ class AddressSpace {
     bool is_vacant(Address end_of_mapping) const {
         return end_of_mapping == frontier_ || borders_a_hole({end_of_mapping, end_of_mapping});
     }
+    bool has_gap_at(Address address) const;
+    void end_gap(Address address);
     std::size_t hole_count() const { return hole_count_; }
     bool borders_a_hole(Range range) const;
     void note_unmapped(Range range) { add_hole({range}); }

@@ -1,5 +1,7 @@
 #include "malloc/system/huge_pages.h"
 
+#include <utility>
+
 #include "base/kernel.h"
 #include "base/lockable.h"
 #include "base/settings.h"
@@ -90,8 +92,13 @@ Range HugePages::choose(const Request& request) {
 
     Range frames = request.frames;
     evidence.unproven += frames.size();
-    if (evidence.proven == 0 || evidence.credit < 2 * frames.size()) {
+    // The verdict should be in before the credit runs out.
+    const Bytes low_credit = 2 * frames.size() + (big ? 16_MiB : 0);
+    const bool overdue = evidence.unproven - frames.size() >= 64_MiB;
+    if (evidence.probe.empty() &&
+        (evidence.proven == 0 || evidence.credit < low_credit || overdue)) {
         evidence.probe = Range::at(frames.begin, huge_page_size);
+        evidence.touched = evidence.looks = 0;
         frames.begin = evidence.probe.end;
     }
     Range huge = frames.intersection(Range::at(frames.begin, evidence.credit));
@@ -103,8 +110,9 @@ Range HugePages::choose(const Request& request) {
     const bool rings_are_safe = lockable_ >= ample_lockable_memory ||
                                 (request.pages.size() > lockable_ && !anyone_subscribed());
     if (big && system().mode == System::Mode::always && !evidence.sparse && rings_are_safe) {
-        const Address last_frame = align_down(request.pages.end - 64_KiB, huge_page_size);
-        huge = huge.hull(frames.intersection({0, last_frame}));
+        const Range inner{align_up(request.pages.begin + 64_KiB, huge_page_size),
+                          align_down(request.pages.end - 64_KiB, huge_page_size)};
+        huge = huge.hull(frames.intersection(inner));
     }
     return huge;
 }
@@ -116,9 +124,17 @@ void HugePages::read_probe(Kind kind, Range pages_in_making) {
     if (probe.empty() || system().mode == System::Mode::never) return;
     Residency residency;
     const Bytes touched = residency.is_known() ? residency.touched_bytes(probe) : 0;
-    if (touched == 0) return;  // Programs often allocate several arrays before they touch any.
+    // Programs often allocate several arrays before they touch any.
+    if (touched == 0) {
+        if (++evidence.looks == 4) evidence.credit = std::min(evidence.credit, first_credit);
+        if (evidence.looks == (kind == Kind::shares_frames ? 2 : 16)) evidence.probe = {};
+        return;
+    }
+    const bool sparse = touched < probe.size() / 8 * 5;
+    // It may still be filling, as the end of a block that grows is.
+    if (sparse && touched > std::exchange(evidence.touched, touched)) return;
     evidence.probe = {};
-    evidence.sparse = touched < probe.size() / 8 * 5;
+    evidence.sparse = sparse;
     evidence.proven =
         evidence.sparse ? 0 : std::min(evidence.proven + evidence.unproven, heap_size_);
     evidence.unproven = 0;
@@ -129,16 +145,17 @@ void HugePages::read_probe(Kind kind, Range pages_in_making) {
         lockable_ = lockable_by_rings();
     } else {
         // The heap is not called while a big block is being filled, so that needs more in advance.
-        evidence.credit = 48_MiB + align_up(2 * evidence.proven, huge_page_size);
+        evidence.credit = first_credit + align_up(2 * evidence.proven, huge_page_size);
     }
 }
 
 void HugePages::before_release(Range range) {
     for (const Kind kind : {Kind::shares_frames, Kind::big, Kind::big_zeroed}) {
-        Range& probe = evidence_[static_cast<std::size_t>(kind)].probe;
-        if (!probe.overlaps(range)) continue;
+        Evidence& evidence = evidence_[static_cast<std::size_t>(kind)];
+        if (!evidence.probe.overlaps(range)) continue;
+        evidence.touched = SIZE_MAX;  // It will fill no further.
         read_probe(kind, {});
-        probe = {};
+        evidence.probe = {};
     }
 }
 

@@ -53,8 +53,12 @@ class HugePages {
     static void forget_system();
 
   private:
+    static constexpr Bytes first_credit = 48_MiB;  // Of big blocks.
+
     struct Evidence {
         Range probe;
+        Bytes touched = 0;   // Of the probe, when it was last read.
+        unsigned looks = 0;  // That found it untouched.
         Bytes credit = 0;
         Bytes unproven = 0;  // Handed out since the last probe that was full.
         Bytes proven = 0;
@@ -64,7 +68,7 @@ class HugePages {
     void read_probe(Kind kind, Range pages_in_making);
 
     std::array<Evidence, 3> evidence_{
-        {{}, {.probe = {}, .credit = 48_MiB}, {.probe = {}, .credit = 48_MiB}}};
+        {{}, {.probe = {}, .credit = first_credit}, {.probe = {}, .credit = first_credit}}};
     Bytes heap_size_ = 0;
     Bytes lockable_ = 0;
 };

@@ -1,5 +1,6 @@
 #include "malloc/system/os.h"
 
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -23,13 +24,13 @@ long synchronise(Address address, int flags) {
     return call(SYS_msync, Range::at(align_down(address, page_size()), 1), flags);
 }
 
+}  // namespace
+
 bool exceeds_machine(Bytes size) {
     struct sysinfo machine {};
     return size >= 256_MiB && kernel(SYS_sysinfo, &machine) == 0 &&
            size / machine.mem_unit > machine.totalram + machine.totalswap;
 }
-
-}  // namespace
 
 // The kernel refuses a mapping that is larger than memory and swap together, and a fork with one.
 // The heap's mappings merge, so they opt out of that test, but for a request that fails it alone.
@@ -54,6 +55,8 @@ bool advise(Range range, int advice) { return call(SYS_madvise, range, advice) =
 bool unprotect(Range range) { return call(SYS_mprotect, range, read_write) == 0; }
 
 bool remove_key(Range range) { return call(SYS_pkey_mprotect, range, read_write) == 0; }
+
+void remove_policy(Range range) { call(SYS_mbind, range, MPOL_DEFAULT); }
 
 bool unlock(Range range) { return call(SYS_munlock, range) == 0; }
 

@@ -18,6 +18,7 @@ bool is_locked(Address address);
 bool advise(Range range, int advice);
 bool unprotect(Range range);
 bool remove_key(Range range);
+void remove_policy(Range range);
 bool unlock(Range range);
 
 // Releases. They go through libc, where other libraries watch and call back: hold no lock.
@@ -28,6 +29,8 @@ bool map_afresh(Range range);
 
 // Facts about the process.
 
+// Whether this is more than memory and swap together.
+bool exceeds_machine(Bytes size);
 // The lower of `ulimit -v` and `ulimit -d`, or SIZE_MAX.
 Bytes address_space_limit();
 // Also where the system commits no more memory than it has.

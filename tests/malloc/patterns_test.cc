@@ -2,9 +2,11 @@
 #include <grp.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
 #include <set>
+#include <utility>
 
 #include "base/lockable.h"
 #include "tests/hooks/fixtures.h"
@@ -51,9 +53,9 @@ long page_faults() {
 
 }  // namespace
 
-TEST_WITH(stacks_stay_sparse_after_a_dense_phase, 3, 60) {
-    const Bytes size = std::array{128_KiB, 1_MiB, 8_MiB}[round];
-    allocate_many(128_MiB, 1000);
+TEST_WITH(stacks_stay_sparse_after_a_dense_phase, 4, 60) {
+    const Bytes size = std::array{128_KiB, 1_MiB, 8_MiB, 8_MiB}[round];
+    allocate_many(192_MiB, round == 3 ? 16_MiB : 1000);
     const Bytes before = resident_bytes();
     std::vector<char*> stacks(1_GiB / size / 2);
     for (char*& stack : stacks) (stack = allocate(size))[size - 1] = 1;
@@ -122,6 +124,14 @@ TEST(a_block_that_is_cut_down_gives_up_the_rest) {
     for (const Bytes kept : {40_KiB, 100_KiB, 720_KiB}) {
         ck_assert_uint_le(malloc_usable_size(resize(allocate(1_MiB), kept)), kept + kept / 4);
     }
+}
+
+TEST(a_block_that_has_grown_gives_up_its_room_when_it_is_cut_to_size) {
+    char* block = allocate(2_MiB);
+    allocate(2_MiB);
+    block = resize(block, 2_MiB + 100_KiB);
+    ck_assert_uint_ge(malloc_usable_size(block), 3_MiB);
+    ck_assert_uint_lt(malloc_usable_size(resize(block, 2_MiB + 50_KiB)), 2_MiB + 100_KiB);
 }
 
 TEST(a_growing_block_fills_a_limited_address_space_among_other_blocks) {
@@ -235,4 +245,39 @@ TEST(equal_buffers_begin_in_different_cache_sets) {
         for (int i = 0; i < 32; ++i) sets.insert(address_of(allocate(size)) % 4_KiB / 64);
         ck_assert_uint_ge(sets.size(), 12);
     }
+}
+
+TEST(untouched_blocks_of_a_few_mebibytes_stay_so_when_they_move) {
+    forbid_huge_pages();
+    std::vector<char*> blocks(100);
+    for (char*& block : blocks) *(block = allocate(2_MiB)) = 1;
+    for (char*& block : blocks) REQUIRE(*(block = resize(block, 3_MiB)) == 1);
+    ck_assert_uint_lt(resident_bytes(), 32_MiB);
+}
+
+TEST(nothing_leaks_where_the_program_has_stopped_all_releases) {
+    REQUIRE(mallopt(M_TRIM_THRESHOLD, -1) == 1 && mallopt(M_MMAP_MAX, 0) == 1);
+    const Recorder recorder;
+    for (int i = 0; i < 8; ++i) {
+        free(memset(zeroed(40_MiB), 0, 40_MiB));
+        void* block = valloc(8_MiB);
+        syscall(SYS_mbind, block, 8_MiB, 0, nullptr, 0, 0);
+        free(block);
+    }
+    REQUIRE(recorder.count() == 0);
+    ck_assert_uint_lt(pinmalloc_counter(PINMALLOC_MAPPED_BYTES), 96_MiB);
+}
+
+TEST(big_blocks_that_come_and_go_under_a_limit_leave_no_address_space_behind) {
+    forbid_huge_pages();
+    const Bytes before = virtual_bytes();
+    limit_address_space(before + 4_GiB);
+    Choices choices(0);
+    for (int i = 0; i < 200; ++i) {
+        char* block = allocate(300_MiB + choices.below(400) * 1_MiB);
+        allocate(150_KiB);
+        free(block);
+    }
+    malloc_trim(0);
+    ck_assert_uint_lt(virtual_bytes() - before, 160_MiB);
 }

@@ -200,6 +200,7 @@ TEST(huge_pages_follow_how_densely_the_program_uses_memory) {
 TEST(big_blocks_get_huge_pages_on_credit_until_they_prove_sparse) {
     GrowingProgram program;
     REQUIRE(program.grow(32_MiB, 1) == 30_MiB);
+    REQUIRE(program.grow(32_MiB, 1) <= 18_MiB);
     REQUIRE(program.grow(32_MiB, huge_page_size) == 0);
     REQUIRE(program.grow(64_MiB, 0) >= 62_MiB);
 }
