@@ -38,8 +38,9 @@ constexpr auto rules = std::to_array<Rule>({
      "Releases often took registrations away",
      "pinmalloc run --profile=FILE, which finds the calls that did"},
     {[](const Process& p) { return is_frequent(p, p[PINMALLOC_UNCACHED_PRIVATE]); },
-     "Many registrations were private or had remote keys, and were not cached",
-     "PINMALLOC_VERBS_CACHE_REMOTE=on, if the peers may keep their access"},
+     "Many registrations were private or writable, and were not cached",
+     "PINMALLOC_VERBS_CACHE_WRITABLE=on or PINMALLOC_VERBS_CACHE_REMOTE=on, if keys may outlive "
+     "ibv_dereg_mr"},
     {[](const Process& p) { return is_frequent(p, p[PINMALLOC_UNCACHED_UNWATCHED]); },
      "Many buffers lay in memory whose releases cannot be seen, and were not cached",
      "buffers from malloc; pinmalloc doctor says what is seen"},

@@ -21,8 +21,8 @@ std::size_t remove_helpers(std::vector<Process>& processes) {
     std::map<decltype(rank_of({})), std::pair<std::uint64_t, std::string>> biggest;
     for (const Process& process : processes) {
         auto& so_far = biggest[rank_of(process)];
-        so_far =
-            std::max(so_far, {is_wrapper(process.program) ? 0 : size_of(process), process.program});
+        so_far = std::max(
+            so_far, {is_wrapper(process.program) ? 0 : 1 + size_of(process), process.program});
     }
     return std::erase_if(processes, [&](const Process& process) {
         // Without a rank, two programs need have nothing to do with each other.
