@@ -54,13 +54,13 @@ int stopped_clock(clockid_t /*clock*/, timespec* time) {
 // the counts. libc's code is patched, since an allocator may bind past any wrapper.
 void stop_clocks() {
     clock_gettime(CLOCK_MONOTONIC, &stopped_time);
-    const auto entry = reinterpret_cast<uintptr_t>(dlsym(RTLD_DEFAULT, "clock_gettime"));
+    void* code = dlsym(RTLD_DEFAULT, "clock_gettime");
+    const auto entry = reinterpret_cast<uintptr_t>(code);
     auto* const target = &stopped_clock;
     std::array<uint8_t, 14> jump{0xff, 0x25};  // jmp *0(%rip), and then the address.
     memcpy(&jump[6], static_cast<const void*>(&target), sizeof target);
     protect(entry / page * page, 2 * page, read_write | PROT_EXEC);
-    memcpy(reinterpret_cast<void*>(entry), jump.data(),
-           jump.size());  // NOLINT(performance-no-int-to-ptr)
+    memcpy(code, jump.data(), jump.size());
     protect(entry / page * page, 2 * page, PROT_READ | PROT_EXEC);
 }
 
