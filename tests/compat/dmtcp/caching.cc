@@ -6,14 +6,15 @@
 #include <pinmalloc/cache.h>
 #include <sys/mman.h>
 
-#include <atomic>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <string>
 #include <thread>
 
 #include "base/raw_syscall.h"
+#include "base/units.h"
 #include "tests/compat/dmtcp/rounds.h"
 
 extern "C" [[gnu::weak]] int dmtcp_checkpoint();
@@ -31,7 +32,7 @@ std::uintptr_t kernels_process() { return pinmalloc::raw_syscall(SYS_getpid); }
 
 int pin(void* /*context*/, void* /*address*/, std::size_t /*length*/, unsigned /*access*/,
         pinmalloc_key* key) {
-    key->pointer = reinterpret_cast<void*>(kernels_process());
+    key->pointer = pinmalloc::pointer_to(kernels_process());
     return 0;
 }
 int unpin(void* /*context*/, void* /*address*/, std::size_t /*length*/, pinmalloc_key /*key*/) {

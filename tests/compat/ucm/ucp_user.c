@@ -16,17 +16,18 @@ static int registrations;
 
 static ucs_status_t pin(void* context, ucs_rcache_t* cache, void* argument,
                         ucs_rcache_region_t* region, uint16_t flags) {
+    (void)context, (void)cache, (void)argument, (void)region, (void)flags;
     ++registrations;
     return UCS_OK;
 }
-static void unpin(void* context, ucs_rcache_t* cache, ucs_rcache_region_t* region) {}
-static void merge(void* context, ucs_rcache_t* cache, void* argument, ucs_rcache_region_t* region) {
-}
-static void dump(void* context, ucs_rcache_t* cache, ucs_rcache_region_t* region, char* text,
-                 size_t room) {}
+
+/* For the operations that have nothing to do, whatever their arguments. */
+static void nothing(void) {}
+#define NOTHING(operation) ((__typeof__(operations.operation))nothing)
 
 static ucs_rcache_t* create_cache(void) {
-    static ucs_rcache_ops_t operations = {.mem_reg = pin, .mem_dereg = unpin, .dump_region = dump};
+    static ucs_rcache_ops_t operations = {
+        .mem_reg = pin, .mem_dereg = NOTHING(mem_dereg), .dump_region = NOTHING(dump_region)};
     ucs_rcache_params_t parameters = {.region_struct_size = sizeof(ucs_rcache_region_t),
                                       .ucm_events = UCM_EVENT_VM_UNMAPPED | UCM_EVENT_MEM_TYPE_FREE,
                                       .ops = &operations};
@@ -40,7 +41,7 @@ static ucs_rcache_t* create_cache(void) {
     parameters.alignment = parameters.max_alignment = page;
 #endif
 #if UCP_API_MINOR >= 18
-    operations.merge = merge;
+    operations.merge = NOTHING(merge);
 #endif
     ucs_rcache_t* cache = NULL;
     return ucs_rcache_create(&parameters, "test", NULL, &cache) == UCS_OK ? cache : NULL;
