@@ -144,9 +144,9 @@ class AddressMap {
         Value old = branch.entries[index].load(std::memory_order_acquire);
         if (is_node(old)) return node_of(old);
         Node* child = branch.spares[index].exchange(nullptr);
-        if (child == nullptr)
-            child = shift - level_bits == leaf_shift ? Memory::template make<Node>()
-                                                     : Memory::template make<Branch>();
+        const bool is_leaf = shift - level_bits == leaf_shift;
+        if (child == nullptr && is_leaf) child = Memory::template make<Node>();
+        if (child == nullptr && !is_leaf) child = Memory::template make<Branch>();
         if (child == nullptr) return nullptr;
         do {
             for (std::atomic<Value>& entry : child->entries)
