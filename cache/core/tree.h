@@ -20,6 +20,7 @@ namespace pinmalloc::cache {
 template <typename T>
 class Published {
   public:
+    // NOLINTNEXTLINE(google-explicit-constructor): it is read like a plain value.
     operator T() const { return value_.load(std::memory_order_acquire); }
     void operator=(T value) { value_.store(value, std::memory_order_release); }  // NOLINT
 
