@@ -1,5 +1,7 @@
 #include "malloc/pages/cpu_caches.h"
 
+#include "base/clock.h"
+
 #include <utility>
 
 namespace pinmalloc::heap {
@@ -37,6 +39,19 @@ void CpuCaches::Cache::evict(Pages kept, SpanList& evicted) {
     }
 }
 
+// A cache goes if it has not been used since the hand last passed. Busy processors would then take
+// each other's spans for ever, so one that has missed its own must also have been idle for a while.
+bool CpuCaches::Cache::gives_way(Pages request, Budget::Time now) {
+    constexpr std::chrono::milliseconds patience{20};
+    if (std::exchange(used_lately, false)) {
+        unused_since = now;
+        return false;
+    }
+    if (wanted == Wanted::missed) return request > longest_span || now - unused_since >= patience;
+    wanted = Wanted::taken;
+    return true;
+}
+
 Span* CpuCaches::take(Place place, Pages least, Pages most, Bytes alignment) {
     Cache& cache = own(place);
     const Visit visit(cache);
@@ -50,6 +65,7 @@ Span* CpuCaches::take(Place place, Pages least, Pages most, Bytes alignment) {
         cache.reused = cache.reused + span->pages();
         return span;
     }
+    if (cache.wanted == Cache::Wanted::taken) cache.wanted = Cache::Wanted::missed;
     if (cache.overflowed && cache.capacity < most_capacity) {
         cache.overflowed -= least;
         cache.capacity += budget_->grant(std::min(most, most_capacity - cache.capacity));
@@ -94,15 +110,14 @@ SpanList CpuCaches::take_for_shortage(Place place, Pages request, Cache*& hand) 
         if (request <= longest_span && ++own_cache.shortages % 32 == 0) return {};
         own_cache.evict({}, evicted);
     }
-    // A cache goes if it has not been used since the hand last passed. The search may take a small
-    // part of the time that faults would.
+    // The search may take a small part of the time that faults would.
     const std::size_t steps =
         std::min<std::size_t>(4 + request.count / 4, 2 * processors_in_use() + 2);
     for (std::size_t step = 0; step < steps; ++step) {
         hand = hand != nullptr && after(hand) != nullptr ? after(hand) : &first_;
         if (hand->node != place.node || !Pages(hand->held)) continue;
         const Visit visit(*hand);
-        if (visit && hand->node == place.node && !std::exchange(hand->used_lately, false))
+        if (visit && hand->node == place.node && hand->gives_way(request, coarse_now()))
             hand->evict({}, evicted);
     }
     return evicted;
@@ -117,6 +132,7 @@ SpanList CpuCaches::shrink(bool to_nothing) {
         const Pages unneeded = idle ? cache->capacity : cache->low_water;
         cache->evict(cache->spans.total() - unneeded, evicted);
         cache->capacity -= unneeded;
+        if (idle) cache->wanted = Cache::Wanted::unknown;
         cache->low_water = cache->spans.total();
         if (unneeded) budget_->take_back(unneeded);
     }

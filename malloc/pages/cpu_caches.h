@@ -47,12 +47,18 @@ class CpuCaches {
     void after_fork_in_child();
 
     struct alignas(64) Cache {
+        // Whether its processor came back for spans that another had taken.
+        enum class Wanted : std::uint8_t { unknown, taken, missed };
+
         void evict(Pages kept, SpanList& evicted);
+        bool gives_way(Pages request, Budget::Time now);
 
         std::atomic<bool> busy{false};
         bool used_lately = false;
+        Wanted wanted = Wanted::unknown;
         Relaxed<std::uint8_t> node;
         unsigned shortages = 0;
+        Budget::Time unused_since{};
         Pages capacity;
         Pages overflowed;  // And not missed since.
         Pages low_water;
