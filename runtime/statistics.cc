@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstring>
 
 #include "base/message.h"
@@ -101,7 +102,9 @@ bool start_profiling_releases() {
 void start_statistics() {
     const KeepErrno keep_errno;
     start_counters();
-    if (!settings().counts_wanted()) return;
+    // Our own command must not replace the files of the job that it examines.
+    if (!settings().counts_wanted() || strcmp(program_invocation_short_name, "pinmalloc") == 0)
+        return;
     remember_standard_error();
     products[0].wanted = settings().stats_wanted();
     products[1].wanted = start_profiling_releases();
