@@ -39,7 +39,7 @@ higher_folders_are_refused() {
     may_not_include base/a.h elf/a.h
     may_not_include malloc/pages/a.cc malloc/small/a.h
     may_not_include hooks/calls/a.def hooks/patch/a.h
-    may_not_include tools/a.cc tests/support/a.h
+    may_not_include tools/run/a.cc tests/support/a.h
     may_not_include malloc/pages/a.cc malloc/small/a.h '"../small/a.h"'
     may_not_include malloc/pages/a.cc malloc/small/a.h '<malloc/small/a.h>'
 }
