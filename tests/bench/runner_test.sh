@@ -77,8 +77,8 @@ sharing_is_counted() {
     $CC -w -O2 -fno-builtin -shared -fPIC -Wl,-z,now -x c -o "$scratch/locked.so" - <<<'
         #include <pthread.h>
         void *__libc_malloc(unsigned long);
-        static pthread_mutex_t mutex;
-        static volatile long counter;
+        static _Alignas(64) pthread_mutex_t mutex;
+        static _Alignas(64) volatile long counter;
         void *malloc(unsigned long size) {
             pthread_mutex_lock(&mutex), ++counter, pthread_mutex_unlock(&mutex);
             return __libc_malloc(size);
