@@ -14,6 +14,12 @@ namespace {
 
 Bytes in_use() { return mallinfo2().uordblks; }
 
+// A large block counts with its whole span, which begins a few cache lines before it.
+Bytes counted_size(void* block, Bytes requested) {
+    const Bytes usable = malloc_usable_size(block);
+    return requested > 64_KiB ? pinmalloc::align_up(usable, 16_KiB) : usable;
+}
+
 template <typename Print>
 std::string printed(Print print) {
     std::array<char, 16384> text{};
@@ -33,14 +39,16 @@ Bytes number_after(const std::string& text, const std::string& label) {
 
 TEST(uordblks_follows_every_block_to_the_byte) {
     std::mt19937 random(1);
-    std::array<char*, 500> blocks{};
+    std::array<std::pair<char*, Bytes>, 500> blocks{};
     Bytes expected = in_use();
     for (int step = 0; step < 5000; ++step) {
-        char*& block = blocks[random() % blocks.size()];
-        expected -= malloc_usable_size(block);
+        auto& [block, size] = blocks[random() % blocks.size()];
+        expected -= counted_size(block, size);
         free(block);
-        block = random() % 3 == 0 ? nullptr : allocate(random() % (16U << random() % 15));
-        expected += malloc_usable_size(block);
+        const Bytes size_limit = Bytes{16} << random() % 15;
+        size = random() % size_limit;
+        block = random() % 3 == 0 ? nullptr : allocate(size);
+        expected += counted_size(block, size);
         REQUIRE(in_use() == expected);
     }
 }
@@ -97,7 +105,7 @@ TEST(the_figures_add_up_while_other_threads_churn) {
 
 TEST(keepcost_is_what_a_trim_releases) {
     malloc_trim(0);
-    free(allocate_filled(1_MiB));
+    free(hidden(memset(valloc(1_MiB), 1, 1_MiB)));
     const struct mallinfo2 before = mallinfo2();
     REQUIRE(before.keepcost == 1_MiB && before.ordblks == 1);
     malloc_trim(0);
@@ -106,7 +114,7 @@ TEST(keepcost_is_what_a_trim_releases) {
 
 TEST(mallinfo_is_mallinfo2_cut_to_int) {
     const Bytes before = in_use();
-    for (int i = 0; i < 5; ++i) allocate(1024_MiB);  // Never touched.
+    for (int i = 0; i < 5; ++i) REQUIRE(hidden(valloc(1024_MiB)) != nullptr);  // Never touched.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
     const struct mallinfo narrow = mallinfo();
     const struct mallinfo2 wide = mallinfo2();
