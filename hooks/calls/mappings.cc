@@ -42,6 +42,9 @@ constexpr Value fork_step = 16;
 constinit AddressMap<Memory> map{static_cast<Value>(Kind::foreign)};
 constinit std::atomic<Value> stack_value{static_cast<Value>(Kind::stack)};
 
+// Until there is one, mprotect need not look at the map.
+constinit std::atomic<bool> any_reservation{false};
+
 Kind kind_of(Value value) {
     if (value >= first_record) return Kind::file;
     if (value < static_cast<Value>(Kind::stack)) return static_cast<Kind>(value);
@@ -140,6 +143,7 @@ bool is_own_segment(const FileMapping& mapping) {
 
 bool record(Range range, Kind kind) {
     PINMALLOC_ASSERT(kind != Kind::file);
+    if (kind == Kind::reserved && !any_reservation) any_reservation = true;
     return assign(range, kind == Kind::stack ? stack_value.load() : static_cast<Value>(kind));
 }
 
@@ -177,6 +181,7 @@ void record_break_from_proc() {
 }
 
 void record_access(Range range) {
+    if (!any_reservation) return;
     map.for_each(range, [](Range run, Value value) {
         if (kind_of(value) == Kind::reserved) record(run, Kind::anonymous);
     });

@@ -35,13 +35,16 @@ check "with nothing edited, it passes" soak_with hooks/calls/effects.cc '' 3
 
 lacks "from the heap" malloc/pages/release.cc \
     's/report_around(/[](Range all, auto release) { const AlreadyReported lie(all); return release(all); }(/'
-for call in munmap mmap shmdt ftruncate fallocate; do
+# No cache keeps a file's pages, so the reports of cuts are left to tests/hooks.
+for call in munmap mmap shmdt; do
     lacks "of $call" hooks/calls/effects.cc "s/^void report_releases(.*{/& if (call.number == SYS_$call) return;/"
 done
 lacks "of what mremap moves" hooks/calls/effects.cc 's/reports.add(unmapping.source);/if (call.number != SYS_mremap) &/'
-lacks "of MADV_DONTNEED" hooks/calls/effects.cc 's/^ *reports.add(range);/if (advice != MADV_DONTNEED) &/'
-lacks "of a thread's stack" hooks/interpose/threads.cc '/const Report report(/d'
-lacks "of dlclose" hooks/interpose/unloading.cc 's/closing->add(image->range())//'
+lacks "of MADV_DONTNEED" hooks/calls/entry.cc '/report.emplace(range);/d'
+# The soak comes to have libc patched, and the patches must not make up for these two.
+lacks "of a thread's stack" hooks/interpose/threads.cc \
+    's/const Report report(stack);/alignas(16) char lie[sizeof(AlreadyReported)]; new (lie) AlreadyReported(stack);/'
+lacks "of dlclose" hooks/interpose/unloading.cc 's/closing->add(image->range())//; /note_bypass(/d'
 
 check "a gate that stays closed: a hang" \
     catches hang report/quiesce.cc '/^void end_turn/,/^}/{/gate::open/d}'
