@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/assert.h"
+#include "base/attributes.h"
 #include "base/pool.h"
 #include "malloc/system/os.h"
 
@@ -73,6 +74,10 @@ class AddressTable {
     [[gnu::always_inline]] bool is_near(Address address, std::size_t& index) const {
         // The count comes first: until it is set, the other two members may be changing.
         const std::size_t count = count_.load(std::memory_order_acquire);
+#if PINMALLOC_THREAD_SANITIZER  // No index is below 0, so only the sanitizer minds a torn read
+                                // here.
+        if (count == 0) return false;
+#endif
         index = (address >> shift) - first_;
         return index < count;
     }
