@@ -1,6 +1,6 @@
 # What an MPI program gains. docs/mpi.md gives the method.
 registration_counter = bench/mpi/registrations.c bench/mpi/registrations.h
-EXTRA_DIST += bench/mpi/compare.py bench/mpi/solver.c $(registration_counter)
+EXTRA_DIST += bench/mpi/solvers.py bench/mpi/solver.c $(registration_counter)
 CLEANFILES += bench/mpi/solver-openmpi bench/mpi/solver-mpich
 
 # $(call build_with_mpi,openmpi) builds the target, or nothing where that MPI is not installed.
@@ -14,8 +14,8 @@ bench/mpi/solver-openmpi bench/mpi/solver-mpich: bench/mpi/solver.c $(registrati
 .PHONY: bench-mpi bench-mpi-registrations
 bench: bench-mpi
 bench-mpi: libpinmalloc.la tools/pinmalloc bench/mpi/solver-openmpi bench/mpi/solver-mpich
-	@python3 $(srcdir)/bench/mpi/compare.py $(MPI_BENCH_FLAGS)
+	@python3 $(srcdir)/bench/mpi/solvers.py $(MPI_BENCH_FLAGS)
 
 # Takes minutes, in a guest.
 bench-mpi-registrations: libpinmalloc.la tools/pinmalloc bench/mpi/solver-openmpi
-	@$(abs_srcdir)/tests/guest/run python3 $(abs_srcdir)/bench/mpi/compare.py --registrations rxe0:1
+	@$(abs_srcdir)/tests/guest/run python3 $(abs_srcdir)/bench/mpi/solvers.py --registrations rxe0:1

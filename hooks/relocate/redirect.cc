@@ -59,7 +59,7 @@ void* newest_replacement(const elf::Image& image, const Reference& reference) {
 void* interposer_for(const elf::Image& image, const Reference& reference) {
     const char* name = reference.name;
     void* const loader_hook = host.loader_hook(name);
-    if (loader_hook == nullptr && !(rebinds_interposers && hooked_function(name) != nullptr))
+    if (loader_hook == nullptr && (!rebinds_interposers || hooked_function(name) == nullptr))
         return nullptr;
     void* const libc = elf::libc_object().definition(name);
     if (image.is_unbound(reference) ? image.object().defines(name) : reference.target() != libc)

@@ -393,6 +393,7 @@ TEST(many_holds_on_many_entries_are_all_counted) {
     const ModelDevice device(memory);
     const auto range = [](size_t i) { return memory.pages(i % 50, 1 + i / 50); };
     std::vector<pinmalloc_registration> held;
+    held.reserve(3000);
     for (size_t i = 0; i < 3000; ++i) use(device.cache, range(i), remote_read);
     for (size_t i = 0; i < 3000; ++i) held.push_back(acquire(device.cache, range(i), remote_read));
     REQUIRE(pinmalloc_cache_counter(device.cache, PINMALLOC_CACHE_HITS) == 3000);

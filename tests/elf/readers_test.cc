@@ -24,9 +24,9 @@ TEST(a_line_of_maps_is_read) {
 }
 
 TEST(only_x86_instructions_that_can_move_may_lead_to_a_system_call) {
-    using Bytes = std::vector<std::uint8_t>;
-    const auto call_after = [](const Bytes& middle) {
-        Bytes code{0x90, 0xb8, 11, 0, 0, 0};
+    using Code = std::vector<std::uint8_t>;
+    const auto call_after = [](const Code& middle) {
+        Code code{0x90, 0xb8, 11, 0, 0, 0};
         for (const std::uint8_t byte : middle) code.push_back(byte);
         for (const std::uint8_t byte : {0x0f, 0x05}) code.push_back(byte);
         const auto match = x86_64::find_system_call(code, 11);

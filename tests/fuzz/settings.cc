@@ -37,7 +37,7 @@ void check_number(const std::string& text) {
 }
 
 void check_file_name(const std::string& pattern) {
-    const std::optional<Text> name = runtime::expand_file_name(pattern, {1234, 7, Text{"node"}});
+    const std::optional<Text> name = runtime::expand_file_name(pattern, {1234, 7, {"node"}});
     REQUIRE(!name || name->back() == '\0');
     if (pattern.find('%') != std::string::npos) return;
     REQUIRE(name ? name->data() == pattern : pattern.size() >= Text().size());

@@ -118,6 +118,16 @@ TEST_WITH(several_threads_free_into_one_heap, 2, 120) {
     expect_empty_heap();
 }
 
+static void check_and_thin_out(std::vector<void*>& blocks, Bytes size, char filling,
+                               std::size_t phase) {
+    for (std::size_t i = 0; i < blocks.size(); ++i) {
+        if (blocks[i] == nullptr) continue;
+        REQUIRE(heap::usable_size(blocks[i]) == size);
+        REQUIRE(all_bytes_are(filling, blocks[i], size));
+        if (i % 8 == phase) heap::deallocate_fast(std::exchange(blocks[i], nullptr));
+    }
+}
+
 // One thread frees the survivors of each phase, and asks their sizes, while the other reformats
 // their slabs for the next.
 TEST_WITH(slabs_are_reformatted_while_their_blocks_are_freed, 2, 120) {
@@ -139,15 +149,9 @@ TEST_WITH(slabs_are_reformatted_while_their_blocks_are_freed, 2, 120) {
                 free_every(1, blocks);
                 continue;
             }
-            for (std::size_t earlier = 0; earlier < phase; ++earlier) {
-                for (std::size_t i = 0; i < survivors[earlier].size(); ++i) {
-                    void*& block = survivors[earlier][i];
-                    if (block == nullptr) continue;
-                    REQUIRE(heap::usable_size(block) == sizes[earlier]);
-                    REQUIRE(all_bytes_are(static_cast<char>(earlier + 1), block, sizes[earlier]));
-                    if (i % 8 == phase) heap::deallocate_fast(std::exchange(block, nullptr));
-                }
-            }
+            for (std::size_t earlier = 0; earlier < phase; ++earlier)
+                check_and_thin_out(survivors[earlier], sizes[earlier],
+                                   static_cast<char>(earlier + 1), phase);
         }
     });
     REQUIRE(mixed > 10'000);

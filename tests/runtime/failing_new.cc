@@ -15,7 +15,8 @@ bool fails_properly(Form... form) {
         std::set_new_handler(nullptr);
     });
     try {
-        return operator new(impossible, form...) == nullptr&& handler_calls == 1;
+        void* volatile block = operator new(impossible, form...);
+        return block == nullptr && handler_calls == 1;
     } catch (const std::bad_alloc& error) {
         return strcmp(error.what(), "std::bad_alloc") == 0 && handler_calls == 1;
     }

@@ -11,6 +11,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <stdexcept>
 #include <thread>
 #include <utility>
 
@@ -139,10 +140,11 @@ void use_plugin_that_goes_later(Worker& worker) {
 
 // Both take the loader's locks, which a fork may then find held.
 void look_up_and_throw(Worker& /*worker*/) {
+    MUST(dlsym(RTLD_DEFAULT, "munmap") != nullptr);
     try {
-        throw dlsym(RTLD_DEFAULT, "munmap");
-    } catch (void* found) {
-        MUST(found != nullptr);
+        throw std::runtime_error("thrown");
+    } catch (const std::exception& error) {
+        MUST(error.what()[0] == 't');
     }
 }
 

@@ -212,8 +212,8 @@ TEST(the_original_calls_raise_nothing) {
         ucm_orig_mmap(nullptr, 2 * one_page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(ucm_orig_madvise(pages, one_page, MADV_DONTNEED) == 0);
     // Newer UCXs have a fifth parameter, and older ones ignore it.
-    auto* remap = reinterpret_cast<void* (*)(void*, size_t, size_t, int, void*)>(
-        reinterpret_cast<void*>(ucm_orig_mremap));
+    auto* const untyped = reinterpret_cast<void*>(ucm_orig_mremap);
+    auto* remap = reinterpret_cast<void* (*)(void*, size_t, size_t, int, void*)>(untyped);
     REQUIRE(remap(pages, 2 * one_page, one_page, 0, nullptr) == pages);
     REQUIRE(ucm_orig_munmap(pages, one_page) == 0 && !is_mapped(pages));
     REQUIRE(ucm_orig_shmdt(ucm_orig_shmat(new_segment(), nullptr, 0)) == 0);
