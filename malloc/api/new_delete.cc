@@ -96,17 +96,15 @@ bool can_catch() {
 
 // Calls a form that throws, for the nothrow form named `symbol`.
 template <typename... Alignment>
-[[gnu::always_inline]] inline void* catching(
-    std::type_identity_t<void*(size_t, Alignment...)>* throwing, const char* symbol, size_t size,
-    Alignment... alignment) {
+void* catching(Caller caller, std::type_identity_t<void*(size_t, Alignment...)>* throwing,
+               const char* symbol, size_t size, Alignment... alignment) {
     if (!can_catch()) {
         // The search for the run time takes the loader's lock, so the heap is tried first.
         const bool replaced = any_new_is_replaced();
         const Bytes aligned_to = std::max({least_alignment, static_cast<Bytes>(alignment)...});
-        if (void* block = replaced ? nullptr : try_new(size, aligned_to, PINMALLOC_CALLER))
-            return block;
+        if (void* block = replaced ? nullptr : try_new(size, aligned_to, caller)) return block;
         using Nothrow = void*(size_t, Alignment..., const nothrow_t&);
-        auto* theirs = reinterpret_cast<Nothrow*>(CxxRuntime(PINMALLOC_CALLER).find(symbol));
+        auto* theirs = reinterpret_cast<Nothrow*>(CxxRuntime(caller).find(symbol));
         if (theirs != nullptr) return theirs(size, alignment..., nothrow_t{});
         return replaced ? throwing(size, alignment...) : nullptr;
     }
@@ -148,18 +146,18 @@ OPERATOR void operator delete(void* block) noexcept __attribute__((alias("pinmal
 OPERATOR void operator delete(void* block, align_val_t) noexcept { delete_fast(block); }
 
 OPERATOR void* operator new(size_t size, const nothrow_t&) noexcept {
-    return catching<>(operator new, "_ZnwmRKSt9nothrow_t", size);
+    return catching<>(PINMALLOC_CALLER, operator new, "_ZnwmRKSt9nothrow_t", size);
 }
 OPERATOR void* operator new[](size_t size, const nothrow_t&) noexcept {
-    return catching<>(operator new[], "_ZnamRKSt9nothrow_t", size);
+    return catching<>(PINMALLOC_CALLER, operator new[], "_ZnamRKSt9nothrow_t", size);
 }
 OPERATOR void* operator new(size_t size, align_val_t alignment, const nothrow_t&) noexcept {
-    return catching<align_val_t>(operator new, "_ZnwmSt11align_val_tRKSt9nothrow_t", size,
-                                 alignment);
+    return catching<align_val_t>(PINMALLOC_CALLER, operator new,
+                                 "_ZnwmSt11align_val_tRKSt9nothrow_t", size, alignment);
 }
 OPERATOR void* operator new[](size_t size, align_val_t alignment, const nothrow_t&) noexcept {
-    return catching<align_val_t>(operator new[], "_ZnamSt11align_val_tRKSt9nothrow_t", size,
-                                 alignment);
+    return catching<align_val_t>(PINMALLOC_CALLER, operator new[],
+                                 "_ZnamSt11align_val_tRKSt9nothrow_t", size, alignment);
 }
 
 OPERATOR void operator delete(void* block, size_t) noexcept {

@@ -14,7 +14,7 @@ namespace {
 // Each border between frames of different advice costs a kernel mapping.
 constexpr long most_borders = 8000;
 
-struct System {
+struct alignas(2) System {
     enum class Mode : std::uint8_t { unknown, never, on_advice, always } mode;
     bool has_rings;
 };
