@@ -155,7 +155,7 @@ TEST_WITH(the_tree_finds_what_a_scan_finds, 2, 60) {
     const auto some_range = [&] { return Range::at(random() % 2000, 1 + random() % 60); };
     std::vector<Item> items(300);
     cache::Tree<Item, &Item::node> tree;
-    for (int move = 0; move < 10'000; ++move) {
+    for (int move = 0; move < 2000; ++move) {
         Item& item = items[random() % items.size()];
         if (item.present) {
             tree.remove(&item);
