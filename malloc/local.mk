@@ -61,9 +61,8 @@ malloc_libheap_la_SOURCES = \
     malloc/system/topology.cc malloc/system/topology.h
 
 malloc_libnew_la_CXXFLAGS = $(LIBRARY_CXXFLAGS) -fexceptions -fsized-deallocation
-malloc_libnew_la_SOURCES = \
-    malloc/api/cxx_runtime.cc malloc/api/cxx_runtime.h \
-    malloc/api/new_delete.cc
+malloc_libnew_la_SOURCES = malloc/api/new_delete.cc
+libpinmalloc_la_SOURCES += malloc/api/cxx_runtime.cc malloc/api/cxx_runtime.h
 
 export_lists += malloc/api/exports.txt
 libpinmalloc_la_SOURCES += malloc/api/malloc.cc malloc/layers/bystander.cc malloc/layers/bystander.h
