@@ -55,7 +55,8 @@ void Budget::take_back(Pages granted) {
 }
 
 Budget::Surplus Budget::surplus() {
-    constexpr Pages effort_for_any_call = Pages::in(8_MiB);
+    constexpr Pages pages_for_any_call = Pages::in(8_MiB);
+    constexpr std::size_t spans_for_a_call = 32;  // Each costs a report and a system call.
     const Locked locked(mutex);
     const Pages kept = allowed();
     if (levels_.retained <= kept) return {};
@@ -64,7 +65,8 @@ Budget::Surplus Budget::surplus() {
         levels_.retained - kept + std::min(kept - refused_, Retention::allowance) / 4;
     // What threatens a limit cannot wait: the program may not call again for a long time.
     const bool urgent = levels_.retained - refused_ > std::min(free_ / 4, user_limit() - granted_);
-    return {pages, urgent ? pages * 64 : std::exchange(owed_, {}) + effort_for_any_call};
+    if (urgent) return {pages};
+    return {std::min(pages, std::exchange(owed_, {}) + pages_for_any_call), spans_for_a_call};
 }
 
 void Budget::review(Time now, std::optional<Headroom> headroom) {

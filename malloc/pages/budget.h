@@ -24,7 +24,7 @@ class Budget {
     // What one call of free should release.
     struct Surplus {
         Pages pages;
-        Pages effort;  // It may stop after so much work. A later call goes on.
+        std::size_t most_spans = SIZE_MAX;  // A later call goes on.
     };
 
     void note_change(const Levels& before, const Levels& after);

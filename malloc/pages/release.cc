@@ -8,8 +8,6 @@ namespace pinmalloc::heap {
 // handed their pages, and a handler's own frees wait for a later batch.
 class Heap::Release {
   public:
-    static constexpr Pages any_effort{SIZE_MAX};
-
     explicit Release(Heap& heap) : heap_(heap), growth_(heap.growth_) {}
 
     void take_marked() {
@@ -22,20 +20,17 @@ class Heap::Release {
     }
 
     // From the nodes that retain most.
-    void take_retained(Pages pages, Pages effort) {
-        // A report and a system call take about as long as freeing so many pages.
-        constexpr Pages effort_for_a_span = Pages::in(256_KiB);
-        while (pages && effort) {
+    void take_retained(Pages pages, std::size_t most_spans = SIZE_MAX) {
+        while (pages && most_spans > 0) {
             Node* node = fullest_node();
             if (node == nullptr) return;
             const Locked locked(node->mutex);
             PageHeap& heap = node->pages;
-            while (pages && effort && heap.retained()) {
+            while (pages && most_spans > 0 && heap.retained()) {
                 // With no descriptor for a split, whole spans go.
-                Span* span =
-                    heap.take_retained(heap.prepare() ? std::min(pages, effort) : heap.retained());
+                Span* span = heap.take_retained(heap.prepare() ? pages : heap.retained());
                 pages -= span->pages();
-                effort -= std::max(span->pages(), effort_for_a_span);
+                --most_spans;
                 spans_.push_back(span);
             }
             heap_.report_levels(*node, true);
@@ -167,8 +162,8 @@ void Heap::release_surplus() {
     if (!has_surplus()) return;
     Release release(*this);
     release.take_marked();
-    const auto [pages, effort] = budget_.surplus();
-    release.take_retained(pages, effort);
+    const auto [pages, most_spans] = budget_.surplus();
+    release.take_retained(pages, most_spans);
     release.run();
 }
 
@@ -176,7 +171,7 @@ bool Heap::release_all_but(Pages kept) {
     Release release(*this);
     put(caches_.take_all());
     release.take_marked();
-    release.take_retained(Pages::in(usage().retained) - kept, Release::any_effort);
+    release.take_retained(Pages::in(usage().retained) - kept);
     return release.run();
 }
 
@@ -185,7 +180,7 @@ void Heap::release_everything() {
     Release release(*this);
     put(caches_.take_all());
     release.take_marked();
-    release.take_retained(Pages::in(usage().retained), Release::any_effort);
+    release.take_retained(Pages::in(usage().retained));
     release.run(0);
     // This comes second, since marked spans may only now have become clean ones.
     release.take_clean();
