@@ -119,7 +119,7 @@ bool drop_doomed_and_wait(Selection selection, Wait wait) {
 }
 
 void drop_backlog() {
-    if (notices.pending == 0) return;
+    if (!notices.need_lock()) return;
     {
         const RegistryLock lock;
         registry.note_backlog();

@@ -1,6 +1,7 @@
 #include "cache/core/hit.h"
 
 #include "cache/core/drop.h"
+#include "cache/core/monitor.h"
 
 namespace pinmalloc::cache {
 
@@ -38,14 +39,14 @@ void after_put(Entry& entry) {
 
 void end_hold(Entry& entry, HoldCount* count) {
     count != nullptr ? ++count->put_fenced.atomic() : --entry.shared_holds;
-    if (entry.awaited || notices.pending != 0) after_put(entry);
+    if (entry.awaited || notices.need_lock()) after_put(entry);
 }
 
 bool search_and_hit(Cache& cache, const Request& request, pinmalloc_registration& registration) {
     ReaderSlot* slot = own_slot();
-    if (slot == nullptr || slot->spare_holds.refilled_top() == nullptr || notices.pending != 0) {
-        return false;
-    }
+    if (slot == nullptr || slot->spare_holds.refilled_top() == nullptr) return false;
+    if ((notices.pending & Notices::monitored) != 0 && monitor::has_unread_event()) return false;
+    if (notices.need_lock()) return false;
     if (slot->fenced_hits >= most_fenced_hits) {
         slot->fenced_hits = 0;
         try_to_clear_hits_fence();

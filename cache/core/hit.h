@@ -81,7 +81,7 @@ inline bool try_put(Hold& hold, std::size_t serial) {
     hold.slot->spare_holds.push(&hold);
     count->taken.set(count->taken.get() - 1);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (entry.awaited || notices.pending != 0) [[unlikely]]
+    if (entry.awaited || notices.need_lock()) [[unlikely]]
         after_put(entry);
     return true;
 }

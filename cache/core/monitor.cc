@@ -18,6 +18,7 @@ using namespace std::chrono_literals;
 
 constexpr Time longest_discard = 1s;
 constexpr Time longest_start = 2s;
+constexpr Time longest_backlog = 1s;
 
 enum class Status { untried, starting, running, absent };
 
@@ -75,6 +76,7 @@ void* run(void* /*unused*/) {
     }
     if (file > 0) kernel(close_range_call, 0, file - 1, 0);
     pthread_setname_np(pthread_self(), "pinmalloc-uffd");
+    notices.pending |= Notices::monitored;
     status = Status::running;
     for (;;) {
         pollfd events{file, POLLIN, 0};
@@ -164,7 +166,7 @@ void forget_in_child() {
     if (file >= 0 && inode_behind_file() == inode) kernel(SYS_close, file);
     file = -1;
     turns = 0;
-    notices.pending &= ~Notices::monitor_busy;
+    notices.pending &= ~(Notices::monitor_busy | Notices::monitored);
     if (status != Status::absent) status = Status::untried;
 }
 
@@ -182,7 +184,14 @@ Cover cover(Range range) {
     return private_and_anonymous ? Cover::whole : Cover::partial;
 }
 
+// The kernel refuses this request, before it looks at the argument, from the start of a release
+// until its event has been read.
+bool has_unread_event() { return kernel(SYS_ioctl, file, UFFDIO_WRITEPROTECT, 0) == -EAGAIN; }
+
 void catch_up() {
+    // By the deadline, what is unread came after this call.
+    if (status == Status::running && has_unread_event())
+        poll_until([] { return !has_unread_event(); }, now() + longest_backlog);
     const unsigned turn = turns;
     if (turn % 2 != 0) poll_until([&] { return turns != turn; });
 }

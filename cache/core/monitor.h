@@ -24,7 +24,11 @@ enum class Cover {
 // Call it before the pages are pinned, with their entry in the registry.
 Cover cover(Range range);
 
-// Returns once every release that has returned is posted.
+// The kernel tells of an unmapping only afterwards, when another thread may have mapped the same
+// addresses again. So no hit is safe while this holds. It costs a system call.
+bool has_unread_event();
+
+// Returns once every release whose addresses may be in use again is posted.
 void catch_up();
 
 // The kernel tells of a madvise before the pages go, and not of its end. So a range in which no

@@ -15,9 +15,12 @@ namespace pinmalloc::cache {
 struct alignas(128) Notices {
     static constexpr std::uint64_t backlog = 1;       // Somebody has left entries to be dropped.
     static constexpr std::uint64_t monitor_busy = 2;  // It may have let a release return.
-    static constexpr std::uint64_t each_posted = 4;   // Counts the releases not yet applied.
+    static constexpr std::uint64_t monitored = 4;     // For good: a hit must ask the monitor first.
+    static constexpr std::uint64_t each_posted = 8;   // Counts the releases not yet applied.
 
-    // While this is not 0, every acquire takes the lock.
+    // While this holds, every acquire and put takes the lock.
+    bool need_lock() const { return (pending & ~monitored) != 0; }
+
     std::atomic<std::uint64_t> pending{0};
     Published<Tick> epoch;  // Threads' clocks catch up with this.
 };
