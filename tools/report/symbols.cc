@@ -76,6 +76,16 @@ std::vector<Dwarf_Die> scopes_at(Dwarf_Die* unit, Dwarf_Addr address) {
     return scopes;
 }
 
+// libdw's own look-up needs an index that Clang does not write.
+Dwarf_Die* unit_at(Dwfl_Module* module, Dwarf_Addr address, Dwarf_Addr& bias) {
+    Dwarf_Die* unit = dwfl_module_addrdie(module, address, &bias);
+    if (unit != nullptr && dwarf_haspc(unit, address - bias) > 0) return unit;
+    unit = dwfl_module_nextcu(module, nullptr, &bias);
+    while (unit != nullptr && dwarf_haspc(unit, address - bias) <= 0)
+        unit = dwfl_module_nextcu(module, unit, &bias);
+    return unit;
+}
+
 }  // namespace
 
 std::vector<Function> functions_at(Frame frame) {
@@ -87,14 +97,17 @@ std::vector<Function> functions_at(Frame frame) {
     const std::optional<Dwarf_Addr> address = address_of_offset(module, frame.offset - 1);
     if (!address) return {{}};
 
-    int line = 0;
-    const char* file = dwfl_lineinfo(dwfl_module_getsrc(module, *address), nullptr, &line, nullptr,
-                                     nullptr, nullptr);
-    std::string source = source_of(file, line);
-    std::vector<Function> functions;
     Dwarf_Addr bias = 0;
-    Dwarf_Die* unit = dwfl_module_addrdie(module, *address, &bias);
-    for (Dwarf_Die& scope : scopes_at(unit, *address - bias)) {
+    Dwarf_Die* unit = unit_at(module, *address, bias);
+    Dwarf_Line* row = unit != nullptr ? dwarf_getsrc_die(unit, *address - bias) : nullptr;
+    int line = 0;
+    dwarf_lineno(row, &line);
+    // Without its scopes, a line of an inlined function would pass for the outer one's.
+    std::vector<Dwarf_Die> scopes = scopes_at(unit, *address - bias);
+    std::string source =
+        scopes.empty() ? "" : source_of(dwarf_linesrc(row, nullptr, nullptr), line);
+    std::vector<Function> functions;
+    for (Dwarf_Die& scope : scopes) {
         if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
         functions.push_back({symbol_of(scope), source});
         source = source_of_call(unit, scope);
