@@ -177,9 +177,9 @@ TEST(under_mlockall_memory_goes_back_and_reports_end) {
         if (i % 16 != 0) free(blocks[i]);
     }
     malloc_trim(0);
-    ck_assert_uint_lt(resident_bytes() - before, 16_MiB);
     const std::size_t reports = recorder.count();
     REQUIRE(malloc_trim(0) == 0 && recorder.count() == reports);
+    ck_assert_uint_lt(resident_bytes() - before, 16_MiB);  // Last, since it allocates.
 }
 
 TEST(an_ordinary_users_ring_is_not_charged_for_huge_pages) {
