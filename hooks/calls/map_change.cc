@@ -65,7 +65,8 @@ void ask_proc(Range range) {
 }  // namespace
 
 MapChange::MapChange(const Call& call, Unmapping unmapping) : call_(call), unmapping_(unmapping) {
-    if (call.number == SYS_brk) old_break_ = kernel(SYS_brk, 0);
+    // On some architectures this very question comes back through the hooks.
+    if (call.number == SYS_brk && call.arguments[0] != 0) old_break_ = kernel(SYS_brk, 0);
     if (call.number == SYS_remap_file_pages) look_at_source(unmapping.target);
     if (call.number == SYS_mremap)
         look_at_source(
@@ -121,7 +122,7 @@ void MapChange::finish(long result) {
         case SYS_mmap:
             return record_mmap(call_, Range::at(result, arguments[1]).whole_pages().hull(target));
         case SYS_shmat: return record_shmat(call_.get<int>(0), result);
-        case SYS_brk: return grown(old_break_, result);
+        case SYS_brk: return grown(old_break_ != 0 ? old_break_ : result, result);
         case sys_sbrk: return grown(result, result + arguments[0]);
         case SYS_remap_file_pages:
             return record_source_at(

@@ -1,5 +1,5 @@
 #!/bin/bash
-# RISC-V stands for the architectures that have no file in hooks/machine/.
+# RISC-V stands for the architectures that have no file in hooks/patch/.
 # shellcheck source=tests/cross/cross.sh
 . "${top_srcdir:?}/tests/cross/cross.sh"
 
