@@ -109,7 +109,8 @@ TEST(each_of_many_processors_comes_to_keep_its_working_set) {
     for (unsigned processor = 0; processor < 16; ++processor) {
         here = {.processor = processor * 50, .node = processor % 4};
         int rounds = 0;
-        while (!use_a_working_set()) REQUIRE(++rounds < 100);
+        // It takes under 100, but the review that comes once a second may make it begin again.
+        while (!use_a_working_set()) REQUIRE(++rounds < 1000);
     }
     REQUIRE(the_heap.usage().used == 0);
 }
