@@ -21,6 +21,7 @@ base_libbase_la_SOURCES = \
     base/pool.cc base/pool.h \
     base/raw_syscall.h \
     base/readable.h \
+    base/relaxed.h \
     base/setting_kinds.h \
     base/setting_problems.cc base/setting_problems.h \
     base/setting_values.cc base/setting_values.h \

@@ -11,6 +11,7 @@
 #include "base/assert.h"
 #include "base/attributes.h"
 #include "base/guards.h"
+#include "base/relaxed.h"
 
 namespace pinmalloc {
 
@@ -25,7 +26,6 @@ enum class LockRank : std::uint8_t {
     span_cache,
     page_heap,
     address_space,
-    cache_list,
     cache,
     leaf,
 };
@@ -33,27 +33,35 @@ enum class LockRank : std::uint8_t {
 // The locks of this library that one thread holds or waits for. Its signal handlers may ask.
 class HeldLocks {
   public:
-    bool empty() const { return count_.load(std::memory_order_relaxed) == 0; }
+    bool empty() const { return count_ == 0; }
     bool may_wait_for(LockRank rank) const {
         return std::all_of(by_rank_.begin() + index(rank) + 1, by_rank_.end(),
                            [](unsigned held) { return held == 0; });
     }
 
-    void add(LockRank rank) { change(rank, 1); }
-    void remove(LockRank rank) { change(rank, -1); }
+    // A signal handler that finds the count at zero must find no rank either.
+    void add(LockRank rank) {
+        change(count_, 1);
+        if constexpr (assertions_enabled) change(by_rank_[index(rank)], 1);
+    }
+    void remove(LockRank rank) {
+        if constexpr (assertions_enabled) change(by_rank_[index(rank)], -1);
+        change(count_, -1);
+    }
 
   private:
+    using Count = Relaxed<std::uint16_t>;
+
     static constexpr std::size_t index(LockRank rank) { return static_cast<std::size_t>(rank); }
 
-    void change(LockRank rank, int step) {
+    static void change(Count& count, int step) {
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        count_.store(count_.load(std::memory_order_relaxed) + step, std::memory_order_relaxed);
-        if constexpr (assertions_enabled) by_rank_[index(rank)] += step;
+        count = count + step;
         std::atomic_signal_fence(std::memory_order_seq_cst);
     }
 
-    std::atomic<unsigned> count_{0};
-    std::array<std::uint16_t, assertions_enabled ? std::size_t(LockRank::leaf) + 1 : 0> by_rank_{};
+    Count count_;
+    std::array<Count, assertions_enabled ? std::size_t(LockRank::leaf) + 1 : 0> by_rank_{};
 };
 inline PINMALLOC_THREAD_LOCAL HeldLocks held_locks;
 

@@ -36,6 +36,10 @@ void* first_definition(const char* name) {
     return object_of(find_object(defines)).definition(name);
 }
 
+bool is_first_definition(const char* name) {
+    return first_definition(name) == own_object().definition(name);
+}
+
 void* next_definition(const char* name) {
     bool behind_us = false;
     const auto is_next = [&](const link_map& map) {

@@ -18,6 +18,9 @@ Object libc_object();
 // What a call to a function of libc reaches first; null in a fully static program.
 void* first_definition(const char* name);
 
+// Whether that is our own definition.
+bool is_first_definition(const char* name);
+
 // What our own definition of a function of libc stands in front of: libc's, or that of an
 // interposer in between. Null if there is none.
 void* next_definition(const char* name);

@@ -31,7 +31,6 @@ malloc_libheap_la_SOURCES = \
     malloc/pages/page_map.cc malloc/pages/page_map.h \
     malloc/pages/pages.h \
     malloc/pages/process_heap.h \
-    malloc/pages/relaxed.h \
     malloc/pages/release.cc \
     malloc/pages/retention.cc malloc/pages/retention.h \
     malloc/pages/span.h \

@@ -22,8 +22,7 @@ bool heap_serves_libc() {
 
 // Behind a profiler that passes calls on, every caller looks like the profiler.
 bool sees_true_callers() {
-    return heap::callers_can_be_told_apart() &&
-           elf::first_definition("free") == elf::own_object().definition("free");
+    return heap::callers_can_be_told_apart() && elf::is_first_definition("free");
 }
 
 }  // namespace

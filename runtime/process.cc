@@ -36,10 +36,6 @@ using memory_manager::is_bundled;
 
 // ---- The first allocation, which may come before any constructor ----
 
-bool is_first_definition(const char* name) {
-    return elf::first_definition(name) == elf::own_object().definition(name);
-}
-
 // For PINMALLOC_DISABLE. Another allocator could not free the blocks that we have handed out.
 bool opt_out() {
     if (elf::fully_static() || memory_manager::counter(PINMALLOC_MAPPED_BYTES) != 0) {
@@ -66,7 +62,7 @@ void start_heap() {
         const KeepErrno keep_errno;
         if (settings().disable && opt_out()) return;
         // new and delete must then reach the program's own functions, which their slow paths do.
-        if (!is_first_definition("malloc") || !is_first_definition("free"))
+        if (!elf::is_first_definition("malloc") || !elf::is_first_definition("free"))
             heap::close_fast_paths();
         if (settings().profile_wanted()) profile::start();
         if (settings().check) heap::check::start();
@@ -85,7 +81,7 @@ void warn_of_bad_settings() {
 
 // pinmalloc run steps aside for a sanitizer, but cannot see one that a wrapper goes on to start.
 void warn_of_hidden_sanitizer() {
-    if (is_bundled && is_first_definition("malloc") &&
+    if (is_bundled && elf::is_first_definition("malloc") &&
         elf::next_definition("__interceptor_malloc") != nullptr)
         warn("the sanitizer of %s sees none of its blocks; run it without pinmalloc",
              program_invocation_short_name);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/mutex.h"
-#include "malloc/pages/relaxed.h"
+#include "base/relaxed.h"
 #include "malloc/pages/retention.h"
 #include "malloc/system/headroom.h"
 

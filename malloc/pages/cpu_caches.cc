@@ -1,8 +1,8 @@
 #include "malloc/pages/cpu_caches.h"
 
-#include "base/clock.h"
-
 #include <utility>
+
+#include "base/clock.h"
 
 namespace pinmalloc::heap {
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "base/list.h"
+#include "base/relaxed.h"
 #include "malloc/pages/pages.h"
-#include "malloc/pages/relaxed.h"
 
 namespace pinmalloc::heap {
 

@@ -11,7 +11,7 @@
 
 #include <atomic>
 
-#include "base/attributes.h"
+#include "base/relaxed.h"
 #include "malloc/small/tags.h"
 
 namespace pinmalloc::heap {
@@ -20,26 +20,6 @@ namespace pinmalloc::heap {
 using Bin = std::size_t;
 constexpr Bin remote_bin = class_count;
 constexpr std::size_t bin_count = remote_bin + 1;
-
-// On x86-64 an instruction can compare with memory or add to it, but no compiler does either for an
-// atomic. The fast paths are a tenth shorter for it.
-#if defined(__x86_64__) && !PINMALLOC_THREAD_SANITIZER
-#define PINMALLOC_MEMORY_OPERANDS 1
-#else
-#define PINMALLOC_MEMORY_OPERANDS 0
-#endif
-
-// For the owner, which is right with a slot's old value or its new one.
-template <typename T>
-T load(const T& field) {
-    return PINMALLOC_MEMORY_OPERANDS ? field : __atomic_load_n(&field, __ATOMIC_RELAXED);
-}
-
-template <typename T>
-void store(T& field, T value) {
-    PINMALLOC_MEMORY_OPERANDS ? void(field = value)
-                              : __atomic_store_n(&field, value, __ATOMIC_RELAXED);
-}
 
 // For each bin the index of its top slot, and above that the room that is left, so that one
 // addition changes both.

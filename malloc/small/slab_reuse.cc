@@ -1,8 +1,8 @@
 // While the process grows, a heap that needs a slab first looks for a sparse one that lies unused:
 // another heap's of the same size class, or anybody's of another class, which it reformats.
-#include "malloc/small/records.h"
-
 #include <utility>
+
+#include "malloc/small/records.h"
 #include "malloc/small/slab_heap.h"
 
 namespace pinmalloc::heap {

@@ -8,6 +8,7 @@
 #include "base/assert.h"
 #include "base/attributes.h"
 #include "base/pool.h"
+#include "base/relaxed.h"
 #include "malloc/system/os.h"
 
 namespace pinmalloc::heap {
@@ -44,7 +45,7 @@ class AddressTable {
 
     // Returns false if there is no memory for the entries.
     bool cover(Range range) {
-        if (first_ == 0) first_ = range.begin >> shift;
+        if (first_ == 0) store(first_, range.begin >> shift);
         if (near().contains(range)) return true;
         if (const auto extended = extend_near(range)) return *extended;
         if (!cover_far(range)) return false;
@@ -74,11 +75,7 @@ class AddressTable {
     [[gnu::always_inline]] bool is_near(Address address, std::size_t& index) const {
         // The count comes first: until it is set, the other two members may be changing.
         const std::size_t count = count_.load(std::memory_order_acquire);
-#if PINMALLOC_THREAD_SANITIZER  // No index is below 0, so only the sanitizer minds a torn read
-                                // here.
-        if (count == 0) return false;
-#endif
-        index = (address >> shift) - first_;
+        index = (address >> shift) - load(first_);
         return index < count;
     }
 
