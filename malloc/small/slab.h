@@ -49,13 +49,24 @@ class alignas(cache_line_size) Slab {
         Address* slot = slots.data() + slots.size();
         for (const Address* last = slot - count; slot != last;) {
             PINMALLOC_ASSERT(summary_ != 0);
-            const std::size_t at = std::countr_zero(summary_);
+            const unsigned at = std::countr_zero(summary_);
             const Address first = begin_ + at * Bitmap::word_bits * size;
             Bitmap::Word bits = is_free_.words[at];
-            do {
-                *--slot = first + std::countr_zero(bits) * size;
-                bits &= bits - 1;
-            } while (bits != 0 && slot != last);
+            if (const unsigned low = __builtin_ctzll(bits); bits == ~Bitmap::Word{0} << low) {
+                // As in a new slab, the rest of the word is free.
+                const std::size_t run = std::min<std::size_t>(Bitmap::word_bits - low, slot - last);
+                Address block = first + low * size;
+#pragma GCC unroll 4
+                for (std::size_t left = run; left != 0; --left, block += size) *--slot = block;
+                bits = bits << (run - 1) << 1;
+            } else {
+                do {
+                    *--slot = first + unsigned(__builtin_ctzll(bits)) * size;
+                    bits &= bits - 1;
+                    if (slot == last) [[unlikely]]
+                        break;
+                } while (bits != 0);
+            }
             is_free_.words[at] = bits;
             if (bits == 0) summary_ &= summary_ - 1;
         }
@@ -68,25 +79,30 @@ class alignas(cache_line_size) Slab {
     // how many. None of them is a survivor.
     std::size_t put(std::span<const Address> blocks) {
         const Bytes size = block_size(size_class_);
-        const Bytes extent = capacity_ * size;
-        const Address begin = begin_;
         const std::uint64_t reciprocal = reciprocal_;
-        Bitmap::Word summary = summary_;
+        const Bytes extent = capacity_ * size;
         std::size_t count = 0;
-        for (Bytes offset = 0; count != blocks.size() && (offset = blocks[count] - begin) < extent;
-             ++count) {
-            const std::size_t index = offset * reciprocal >> 32;
-            const Bitmap::Word before = is_free_.word_of(index);
-            const Bitmap::Word after = before | Bitmap::bit(index);
-            if (index * size != offset || after == before) [[unlikely]]
-                refuse(begin + offset);
-            is_free_.word_of(index) = after;
-            summary |= Bitmap::bit(index / Bitmap::word_bits);
+        // Neighbours often come in a row, so a word of the bitmap stays in a register for them.
+        for (Bytes offset = 0;
+             count != blocks.size() && (offset = blocks[count] - begin_) < extent;) {
+            const std::size_t at = (offset * reciprocal >> 32) / Bitmap::word_bits;
+            const Bytes skipped = at * Bitmap::word_bits * size;
+            const Address first = begin_ + skipped;
+            const Bytes reach = std::min(Bitmap::word_bits * size, extent - skipped);
+            Bitmap::Word bits = is_free_.words[at];
+            offset -= skipped;
+            do {
+                const std::size_t index = offset * reciprocal >> 32;
+                if (index * size != offset || (bits >> index & 1) != 0) [[unlikely]]
+                    refuse(first + offset);
+                bits |= Bitmap::Word{1} << index;
+            } while (++count != blocks.size() && (offset = blocks[count] - first) < reach);
+            is_free_.words[at] = bits;
+            summary_ |= Bitmap::bit(at);
         }
         if (count == 0) [[unlikely]]
             refuse(blocks.front());
         PINMALLOC_ASSERT(count <= used_);
-        summary_ = summary;
         free_ += count;
         used_ -= count;
         return count;
