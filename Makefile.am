@@ -18,6 +18,8 @@ FIND_SIBLINGS = -Wl,-rpath,'$$ORIGIN'
 
 # These ask whether a weak reference was resolved, and GCC's link-time optimiser makes such ones strong.
 malloc/api/%.lo: override CXXFLAGS += -fno-lto
+# Each fast path then lies in as few cache lines as it can.
+malloc/api/%.lo: override CXXFLAGS += -falign-functions=64
 %-search_order.lo: override CXXFLAGS += -fno-lto
 # Distributions turn on libstdc++'s bounds checks, which would add a third to malloc and free.
 malloc/api/%.lo: override CXXFLAGS += -Wp,-U_GLIBCXX_ASSERTIONS

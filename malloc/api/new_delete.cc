@@ -72,7 +72,7 @@ void* try_new(Bytes size, Bytes alignment, Caller caller) {
     return new_slowly(size, least_alignment, PINMALLOC_CALLER);
 }
 
-[[gnu::noinline]] void delete_slowly(void* block, Caller caller) {
+[[gnu::noinline]] void delete_slowly(void* block, Caller caller) noexcept {
     malloc_is_replaced() ? free(block) : deallocate_slowly(block, caller);
 }
 

@@ -64,7 +64,7 @@ void* reallocate_slowly(void* block, Bytes size, Caller caller) {
 }
 
 // The commonest reasons come first: the block is another heap's, or lies in a mixed slab.
-void deallocate_slowly(void* block, Caller caller) {
+void deallocate_slowly(void* block, Caller caller) noexcept {
     Bins& bins = *this_threads_bins;
     Tag tag = page_map.tag(address_of(block));
     if (tag == 0 || !bins.is_open()) return deallocate_generally(block, caller);
@@ -78,7 +78,7 @@ void deallocate_slowly(void* block, Caller caller) {
     if (pushed == Bins::Push::overflowed) make_room_in_bin(bin, caller);
 }
 
-void make_room_in_bin(Bin bin, Caller caller) {
+void make_room_in_bin(Bin bin, Caller caller) noexcept {
     if (static_cast<ThreadCache*>(this_threads_bins)->overflow(bin)) settle(caller);
 }
 

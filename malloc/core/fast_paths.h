@@ -12,8 +12,8 @@ namespace pinmalloc::heap {
 void* allocate_slowly(Bytes size, Caller caller);
 void* allocate_slowly(Request request, Caller caller);
 void* reallocate_slowly(void* block, Bytes size, Caller caller);
-void deallocate_slowly(void* block, Caller caller);
-void make_room_in_bin(Bin bin, Caller caller);
+void deallocate_slowly(void* block, Caller caller) noexcept;
+void make_room_in_bin(Bin bin, Caller caller) noexcept;
 
 // Null if it takes the slow path.
 [[gnu::always_inline]] inline void* allocate_from_bin(Bytes size) {
