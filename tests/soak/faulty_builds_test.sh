@@ -41,9 +41,10 @@ for call in munmap mmap shmdt; do
 done
 lacks "of what mremap moves" hooks/calls/effects.cc 's/reports.add(unmapping.source);/if (call.number != SYS_mremap) &/'
 lacks "of MADV_DONTNEED" hooks/calls/entry.cc '/report.emplace(range);/d'
-# The soak comes to have libc patched, and the patches must not make up for these two.
+# The soak comes to have libc patched, and the patches must not make up for these two. libc
+# discards a stack together with its guard, which lies outside the range that the thread reports.
 lacks "of a thread's stack" hooks/interpose/threads.cc \
-    's/const Report report(stack);/alignas(16) char lie[sizeof(AlreadyReported)]; new (lie) AlreadyReported(stack);/'
+    's/const Report report(stack);/alignas(16) char lie[sizeof(AlreadyReported)]; new (lie) AlreadyReported(everywhere);/'
 lacks "of dlclose" hooks/interpose/unloading.cc 's/closing->add(image->range())//; /note_bypass(/d'
 
 check "a gate that stays closed: a hang" \
