@@ -95,6 +95,16 @@ bool Image::store(Address address, Address value) const {
     return true;
 }
 
+void iterate_headers(int (*callback)(dl_phdr_info*, std::size_t, void*), void* context) {
+    using Iterate = decltype(&dl_iterate_phdr);
+    static constinit std::atomic<Iterate> iterate{nullptr};
+    if (iterate == nullptr) {
+        void* const in_libc = libc_object().definition("dl_iterate_phdr");
+        iterate = in_libc != nullptr ? reinterpret_cast<Iterate>(in_libc) : dl_iterate_phdr;
+    }
+    iterate.load()(callback, context);
+}
+
 void find_list_lock() {
     for_each_image([](const Image& image) {
         const Range state = image.object().extent("_rtld_global");
@@ -128,7 +138,7 @@ void keep_loaded(const void* address) {
 
 unsigned long long objects_ever_loaded() {
     unsigned long long count = 0;
-    dl_iterate_phdr(
+    iterate_headers(
         [](dl_phdr_info* info, std::size_t /*size*/, void* result) {
             *static_cast<unsigned long long*>(result) = info->dlpi_adds;
             return 1;

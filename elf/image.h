@@ -80,11 +80,15 @@ class Image {
     std::span<const ElfW(Phdr)> headers_;
 };
 
+// libc's own dl_iterate_phdr. A program's may answer from an old copy of the list, with no lock,
+// and a tool's may call the loader.
+void iterate_headers(int (*callback)(dl_phdr_info*, std::size_t, void*), void* context);
+
 // Calls `visit(const Image&)` in the order of loading. No object comes or goes meanwhile, but one
 // that another thread is loading may not be relocated yet.
 template <typename Visit>
 void for_each_image(Visit visit) {
-    dl_iterate_phdr(
+    iterate_headers(
         [](dl_phdr_info* info, std::size_t /*size*/, void* context) {
             (*static_cast<Visit*>(context))(Image(*info));
             return 0;
@@ -96,7 +100,7 @@ void for_each_image(Visit visit) {
 // thread's constructors or destructors.
 template <typename Work>
 void with_list_locked(Work work) {
-    dl_iterate_phdr(
+    iterate_headers(
         [](dl_phdr_info* /*info*/, std::size_t /*size*/, void* context) {
             (*static_cast<Work*>(context))();
             return 1;

@@ -1,10 +1,16 @@
 #include "elf/new_objects.h"
 
+#include <utility>
+
+#include "base/attributes.h"
+
 namespace pinmalloc::elf {
 namespace {
 
 constinit std::atomic<ObjectListener*> listeners{nullptr};
 constinit std::atomic<bool> any_is_prompt{false};
+// A tool's wrapper of a function that we call meanwhile may call dlsym, which leads back here.
+PINMALLOC_THREAD_LOCAL bool announcing = false;
 
 // The loader appends new objects, so the unseen ones are among the last.
 void tell(ObjectListener& listener) {
@@ -32,8 +38,9 @@ bool any_listener_is_prompt() { return any_is_prompt; }
 void announce_new_objects() {
     const unsigned long long loaded = listeners != nullptr ? objects_ever_loaded() : 0;
     for (ObjectListener* each = listeners; each != nullptr; each = each->next) {
-        if (each->objects_seen >= loaded) continue;
+        if (each->objects_seen >= loaded || std::exchange(announcing, true)) continue;
         while_loader_rests([&] { tell(*each); });
+        announcing = false;
         if (each->after_objects != nullptr) each->after_objects();
     }
 }
