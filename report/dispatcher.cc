@@ -10,11 +10,7 @@
 namespace pinmalloc {
 namespace {
 
-struct ThreadState {
-    unsigned deferrals = 0;
-    Range already_reported;
-};
-PINMALLOC_THREAD_LOCAL ThreadState this_thread;
+PINMALLOC_THREAD_LOCAL unsigned deferrals = 0;
 
 // Handlers run in this scope: the caller must not notice them, and their own releases are news.
 struct InHandlers {
@@ -38,13 +34,16 @@ Report::Report(Range range, Whom whom) : range_(range) {
     add(section_.record.reported_bytes, range.size());
     const InHandlers in_handlers;
     tells_after_ = tell_before(range, {1, told_up_to_}, whom, section_.record);
-    tell_newcomers(whom);  // Handlers can take long.
+    if (told_up_to_ != newest_subscriber()) tell_newcomers(whom);  // Handlers can take long.
 }
 
 // Whoever has subscribed since may have pinned the old pages. It is too late for rule 1, but not
 // for a cache that keeps rule 3.
 Report::~Report() {
-    if (!tells_after_ && told_up_to_ == newest_subscriber()) return;
+    if (tells_after_ || told_up_to_ != newest_subscriber()) tell_of_end();
+}
+
+[[gnu::noinline]] void Report::tell_of_end() {
     const InHandlers in_handlers;
     tell_newcomers(Whom::those_with_after);
     tell_after(range_, {1, told_up_to_}, section_.record);
@@ -57,26 +56,20 @@ void Report::tell_newcomers(Whom whom) {
     tells_after_ |= tell_before(range_, newcomers, whom, section_.record);
 }
 
-AlreadyReported::AlreadyReported(Range range)
-    : outer_(std::exchange(this_thread.already_reported, range)) {}
-
-AlreadyReported::~AlreadyReported() { this_thread.already_reported = outer_; }
-
-bool AlreadyReported::covers(Range range) { return this_thread.already_reported.contains(range); }
+PINMALLOC_THREAD_LOCAL Range AlreadyReported::innermost_;
 
 bool heap_may_release() {
-    return !gate::this_thread_is_inside() && this_thread.deferrals == 0 &&
-           !is_watching(Watcher::checkpoint);
+    return !gate::this_thread_is_inside() && deferrals == 0 && !is_watching(Watcher::checkpoint);
 }
 
-void defer_begin() { ++this_thread.deferrals; }
+void defer_begin() { ++deferrals; }
 
 void defer_end() {
-    if (this_thread.deferrals == 0) {
+    if (deferrals == 0) {
         warn("pinmalloc_defer_end() without a pinmalloc_defer_begin() on this thread; ignored");
         return;
     }
-    --this_thread.deferrals;
+    --deferrals;
 }
 
 ReportCounts report_counts() {

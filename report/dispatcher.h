@@ -22,6 +22,7 @@ class Report : Immovable {
 
   private:
     void tell_newcomers(Whom whom);
+    void tell_of_end();
 
     GateSection section_{gate::a_release};  // First: the subscribers may change during the wait.
     Range range_;
@@ -32,12 +33,13 @@ class Report : Immovable {
 // While this lives, the hooks under this thread skip `range`, since handlers have heard of it.
 class AlreadyReported : Immovable {
   public:
-    explicit AlreadyReported(Range range);
-    ~AlreadyReported();
+    explicit AlreadyReported(Range range) : outer_(std::exchange(innermost_, range)) {}
+    ~AlreadyReported() { innermost_ = outer_; }
 
-    static bool covers(Range range);
+    static bool covers(Range range) { return innermost_.contains(range); }
 
   private:
+    static PINMALLOC_THREAD_LOCAL Range innermost_;
     Range outer_;
 };
 

@@ -33,8 +33,7 @@ constinit std::atomic<bool> releases_pass{false};
 
 bool under_dmtcp() { return dmtcp_disable_ckpt != nullptr && dmtcp_enable_ckpt != nullptr; }
 
-void call_dmtcp(int (*function)()) {
-    if (!under_dmtcp()) return;
+[[gnu::noinline]] void call_dmtcp(int (*function)()) {
     const KeepErrno keep_errno;
     const NoCancellation no_cancellation;
     function();
@@ -54,22 +53,25 @@ void step_out(ThreadRecord& record) {
 
 bool always_passes(const char* what) { return what == a_release && releases_pass; }
 
-bool try_to_pass(const char* what) {
-    ThreadRecord& record = begin_using_record();
+// Returns whether the gate is open.
+bool step_in(ThreadRecord& record, const char* what) {
     record.section_name.store(what, std::memory_order_relaxed);
     ++record.sections;
-    // Holding a signal handler back inside one of our locks could stop the quiescing thread too.
-    if (closed == 0 || closed_by_this_thread || this_thread_holds_a_lock() || always_passes(what))
-        return true;
-    step_out(record);
-    return false;
+    return closed == 0;
 }
 
+// For a thread that has stepped in, and found the gate closed.
 [[gnu::cold]] void wait_to_pass(const char* what) {
+    // Holding a signal handler back inside one of our locks could stop the quiescing thread too.
+    if (closed_by_this_thread || this_thread_holds_a_lock()) return;
     ++held_back;
-    do {
-        futex(FUTEX_WAIT_PRIVATE, 1);
-    } while (closed != 0 || !try_to_pass(what));
+    for (bool open = false; !open && !always_passes(what);) {
+        step_out(*current_record());
+        do {
+            futex(FUTEX_WAIT_PRIVATE, 1);
+        } while (closed != 0);
+        open = step_in(begin_using_record(), what);
+    }
     --held_back;
 }
 
@@ -82,7 +84,7 @@ void set_depth(unsigned value) {
 
 ThreadRecord& enter(const char* what) {
     const unsigned outer = depth;
-    if (outer == 0 && !try_to_pass(what)) wait_to_pass(what);
+    if (outer == 0 && !step_in(begin_using_record(), what)) wait_to_pass(what);
     set_depth(outer + 1);
     // Only now: a thread that is held back must not put off the checkpoint that it waits for.
     if (outer == 0) disable_checkpoints();
@@ -129,9 +131,13 @@ void let_releases_pass() { releases_pass = true; }
 
 void look_for_dmtcp() { set_watching(Watcher::dmtcp, under_dmtcp()); }
 
-void disable_checkpoints() { call_dmtcp(dmtcp_disable_ckpt); }
+void disable_checkpoints() {
+    if (under_dmtcp()) call_dmtcp(dmtcp_disable_ckpt);
+}
 
-void enable_checkpoints() { call_dmtcp(dmtcp_enable_ckpt); }
+void enable_checkpoints() {
+    if (under_dmtcp()) call_dmtcp(dmtcp_enable_ckpt);
+}
 
 void after_fork_in_child() {
     closed = closed_by_this_thread ? 1 : 0;

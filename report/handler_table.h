@@ -80,12 +80,14 @@ class HandlerTable {
     std::uint64_t newest() const { return newest_; }
 
     // Calls `call(const Handler&)` by priority, and among equals in the order of adding.
-    void for_each(Audience audience, ThreadRecord& own, auto call) {
-        for (Turn turn{{audience.lowest_priority, 0}}; advance(turn, audience);) {
+    [[gnu::always_inline]] void for_each(Audience audience, ThreadRecord& own, auto call) {
+        Turn turn{.rank = rank_of(audience.lowest_priority, 0)};
+        while (!turn.is_last && (turn = turn_after(turn.rank, audience)).slot != nullptr) {
             std::atomic<Presence>& here = presence(own, *turn.slot);
             const bool outermost = here.load(std::memory_order_relaxed) == Presence::outside;
             if (outermost) here = Presence::inside;
-            if ((turn.slot->events & audience.events) != 0 && turn.slot->rank() == turn.rank)
+            if ((turn.slot->events & audience.events) != 0 &&
+                turn.slot->serial == static_cast<std::uint64_t>(turn.rank))
                 call(turn.slot->handler);
             if (outermost) here.store(Presence::outside, std::memory_order_release);
         }
@@ -99,7 +101,11 @@ class HandlerTable {
     }
 
   private:
-    using Rank = std::pair<int, std::uint64_t>;  // Priority and serial: no two handlers share one.
+    // The priority above the serial, which no two handlers share.
+    using Rank = __int128_t;
+    static Rank rank_of(int priority, std::uint64_t serial) {
+        return Rank{priority} << 64 | serial;
+    }
 
     struct Slot {
         std::atomic<unsigned> events{0};  // Set last, and 0 while there is no handler.
@@ -107,25 +113,28 @@ class HandlerTable {
         std::atomic<std::uint64_t> serial{0};
         std::atomic<unsigned> removers{0};
         Handler handler{};
-
-        Rank rank() const { return {priority, serial}; }
     };
 
     struct Turn {
         Rank rank;
         Slot* slot = nullptr;
+        bool is_last = false;  // Handlers that are added meanwhile are not in the audience.
     };
 
     // Searching anew for each turn needs no sorted list, which a handler could change under us.
-    bool advance(Turn& turn, Audience audience) {
-        Turn next{{audience.highest_priority, UINT64_MAX}};
+    [[gnu::always_inline]] Turn turn_after(Rank last, Audience audience) {
+        Turn next{.rank = rank_of(audience.highest_priority, UINT64_MAX)};
+        std::size_t left = 0;
         for (Slot& slot : slots()) {
             if ((slot.events & audience.events) == 0) continue;
-            const Rank rank = slot.rank();
-            const bool invited = audience.oldest <= rank.second && rank.second <= audience.newest;
-            if (invited && turn.rank < rank && rank < next.rank) next = {rank, &slot};
+            const std::uint64_t serial = slot.serial;
+            const Rank rank = rank_of(slot.priority, serial);
+            if (serial < audience.oldest || serial > audience.newest || rank <= last) continue;
+            ++left;
+            if (rank < next.rank) next = {rank, &slot};
         }
-        return (turn = next).slot != nullptr;
+        next.is_last = left == 1;
+        return next;
     }
 
     std::span<Slot> slots() { return {slots_.data(), ever_used_.load()}; }

@@ -19,7 +19,7 @@ auto same_as(const Subscriber& one) {
 
 Audience audience(Serials serials) { return {.newest = serials.newest, .oldest = serials.oldest}; }
 
-void tell(const Subscriber& subscriber, pinmalloc_handler_t* function, Range range) {
+inline void tell(const Subscriber& subscriber, pinmalloc_handler_t* function, Range range) {
     if (function == nullptr || (range.empty() && !subscriber.classic)) return;
     const Range told = subscriber.classic ? range : range.whole_pages();
     function(told.pointer(), told.size(), subscriber.context);

@@ -2,21 +2,25 @@
 
 #include <sys/syscall.h>
 
-#include "base/attributes.h"
 #include "base/clock.h"
 #include "base/pool.h"
 
 namespace pinmalloc {
+
+PINMALLOC_THREAD_LOCAL std::atomic<ThreadRecord*> detail::current{nullptr};
+constinit ThreadRecord detail::spare;
+
 namespace {
+
+using detail::current;
+using detail::spare;
 
 // Trying only a few keeps a thread's start quick, and still bounds the share of idle records.
 constexpr unsigned records_to_try = 8;
 
 constinit Arena arena;
-constinit ThreadRecord spare;
 constinit std::atomic<bool> spare_is_lent{false};
 constinit std::atomic<ThreadRecord*> next_to_try{nullptr};
-PINMALLOC_THREAD_LOCAL std::atomic<ThreadRecord*> current{nullptr};
 
 pid_t thread_id() { return static_cast<pid_t>(syscall(SYS_gettid)); }
 
@@ -46,8 +50,6 @@ ThreadRecord* make_record() {
 
 constinit ThreadRecords thread_records{&spare};
 
-ThreadRecord* current_record() { return current.load(std::memory_order_relaxed); }
-
 ThreadRecord* own_record() {
     if (ThreadRecord* record = current_record()) [[likely]]
         return record != &spare ? record : nullptr;
@@ -58,20 +60,20 @@ ThreadRecord* own_record() {
     return current = record;
 }
 
-ThreadRecord& begin_using_record() {
-    while (current_record() == nullptr && own_record() == nullptr) [[unlikely]] {
-            if (spare_is_lent.exchange(true)) {
-                sleep_for(std::chrono::microseconds(100));
-            } else {
-                current = &spare;
-                spare.thread = thread_id();
-            }
+ThreadRecord& detail::find_record() {
+    while (current_record() == nullptr && own_record() == nullptr) {
+        if (spare_is_lent.exchange(true)) {
+            sleep_for(std::chrono::microseconds(100));
+        } else {
+            current = &spare;
+            spare.thread = thread_id();
         }
+    }
     return *current_record();
 }
 
-void end_using_record(ThreadRecord& record) {
-    if (&record != &spare || spare.sections != 0) return;
+void detail::return_spare() {
+    if (spare.sections != 0) return;
     current = nullptr;
     spare_is_lent = false;
 }

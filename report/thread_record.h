@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 
+#include "base/attributes.h"
 #include "base/lifeline.h"
 #include "base/units.h"
 
@@ -56,11 +57,24 @@ extern ThreadRecords thread_records;
 // Null if memory has run out. Works in a signal handler, and after the thread's destructors.
 ThreadRecord* own_record();
 
-// For the gate, which cannot fail: a thread with no record borrows the one spare.
-ThreadRecord& begin_using_record();
-void end_using_record(ThreadRecord& record);
+namespace detail {
+extern PINMALLOC_THREAD_LOCAL std::atomic<ThreadRecord*> current;
+extern ThreadRecord spare;
+[[gnu::cold]] ThreadRecord& find_record();
+[[gnu::cold]] void return_spare();
+}  // namespace detail
+
 // The one that this thread has or is borrowing, or null.
-ThreadRecord* current_record();
+inline ThreadRecord* current_record() { return detail::current.load(std::memory_order_relaxed); }
+
+// For the gate, which cannot fail: a thread with no record borrows the one spare.
+inline ThreadRecord& begin_using_record() {
+    ThreadRecord* record = current_record();
+    return record != nullptr ? *record : detail::find_record();
+}
+inline void end_using_record(ThreadRecord& record) {
+    if (&record == &detail::spare) detail::return_spare();
+}
 
 // For a forked child, where only the calling thread lives on.
 void free_other_threads_records();
