@@ -10,6 +10,8 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
+#include <span>
 #include <utility>
 
 #include "base/assert.h"
@@ -77,8 +79,9 @@ class AddressMap {
 
     // Goes down for as long as one entry holds all of `range`, and more.
     template <typename AnyNode>
-    static AnyNode* descend(AnyNode* node, unsigned& shift, Range range) {
-        while ((range.begin ^ (range.end - 1)) >> shift == 0 && range.size() >> shift == 0) {
+    [[gnu::always_inline]] static AnyNode* descend(AnyNode* node, unsigned& shift, Range range) {
+        const unsigned spread = std::bit_width((range.begin ^ (range.end - 1)) | range.size());
+        while (shift >= spread) {
             const Value entry =
                 node->entries[index_of(range.begin, shift)].load(std::memory_order_acquire);
             if (!is_node(entry)) break;
@@ -103,6 +106,12 @@ class AddressMap {
     template <typename Displaced>
     bool assign(Node& top, unsigned shift, Range range, Value value, Displaced& displaced) {
         Node& node = *descend(&top, shift, range);
+        if (shift == leaf_shift) {
+            const std::span entries(&node.entries[index_of(range.begin, shift)],
+                                    range.size() / granule);
+            for (std::atomic<Value>& entry : entries) replace_page(entry, value, displaced);
+            return true;
+        }
         bool exact = true;
         for (Range part; !range.empty(); range.begin = part.end) {
             part = first_part(range, shift);
@@ -121,16 +130,19 @@ class AddressMap {
     }
 
     template <typename Displaced>
+    static void replace_page(std::atomic<Value>& entry, Value value, Displaced& displaced) {
+        const Value old = entry.load(std::memory_order_relaxed);
+        entry.store(value, std::memory_order_release);
+        if (old != 0 && old != value) displaced(old, granule);
+    }
+
+    template <typename Displaced>
     static void replace(Node& node, unsigned shift, std::size_t index, Value value,
                         Displaced& displaced) {
         std::atomic<Value>& entry = node.entries[index];
-        Value old = entry.load(std::memory_order_relaxed);
-        if (old == value) return;
-        if (shift == leaf_shift) {
-            entry.store(value, std::memory_order_release);
-        } else {
-            old = entry.exchange(value);
-        }
+        if (shift == leaf_shift) return replace_page(entry, value, displaced);
+        if (entry.load(std::memory_order_relaxed) == value) return;
+        const Value old = entry.exchange(value);
         if (is_node(old)) {
             for (std::size_t each = 0; each < fanout; ++each)
                 replace(*node_of(old), shift - level_bits, each, 0, displaced);

@@ -32,12 +32,7 @@ std::size_t significant_arguments(long number) {
     }
 }
 
-[[gnu::always_inline]] inline bool is_being_forwarded(const Call& call, Forward* forward) {
-    // A forwarded call comes by again deeper in the stack, and through another hook. If this frame
-    // is no deeper, a longjmp has abandoned that call.
-    if (address_of(__builtin_frame_address(0)) >= being_forwarded.frame) being_forwarded.frame = 0;
-    if (being_forwarded.frame == 0 || forward == being_forwarded.by) return false;
-    const Call& outer = being_forwarded.call;
+[[gnu::noinline]] bool is_same_call(const Call& outer, Call call) {
     if (outer.number == sys_sbrk && call.number == SYS_brk) {
         const Address current = kernel(SYS_brk, 0);
         return call.get<Address>(0) == current + outer.arguments[0];
@@ -50,6 +45,14 @@ std::size_t significant_arguments(long number) {
     const auto* begin = outer.arguments.begin();
     return std::equal(begin, begin + significant_arguments(call.number), call.arguments.begin(),
                       same);
+}
+
+[[gnu::always_inline]] inline bool is_being_forwarded(const Call& call, Forward* forward) {
+    // A forwarded call comes by again deeper in the stack, and through another hook. If this frame
+    // is no deeper, a longjmp has abandoned that call.
+    if (address_of(__builtin_frame_address(0)) >= being_forwarded.frame) being_forwarded.frame = 0;
+    return being_forwarded.frame != 0 && forward != being_forwarded.by &&
+           is_same_call(being_forwarded.call, call);
 }
 
 class Forwarding : Immovable {
@@ -66,6 +69,13 @@ class Forwarding : Immovable {
 [[gnu::always_inline]] inline long forward_once(const Call& call, Forward* forward) {
     const Forwarding forwarding(call, forward);
     return forward(call);
+}
+
+template <typename... Arguments>
+[[gnu::always_inline]] inline int forward_once(long number, int (*next)(Arguments...),
+                                               Arguments... arguments) {
+    const Forwarding forwarding(Call::of(number, arguments...), nullptr);
+    return next(arguments...);
 }
 
 // Pages that are discarded stay mapped, so whoever subscribes during the call may pin them.
@@ -121,17 +131,27 @@ long handle(const Call& call, Forward* forward) {
 
 int handle_discard(void* address, size_t length, int advice, int (*next)(void*, size_t, int)) {
     ++handled;
-    const Call call = Call::of(SYS_madvise, address, length, advice);
     const Range range = pages(address_of(address), length);
-    if (range.empty() || AlreadyReported::covers(range) || is_being_forwarded(call, nullptr))
+    if (range.empty() || AlreadyReported::covers(range) ||
+        is_being_forwarded(Call::of(SYS_madvise, address, length, advice), nullptr))
         return next(address, length, advice);
     std::optional<Report> report;
     if (anyone_watches()) report.emplace(range);
-    const int result = [&] {
-        const Forwarding forwarding(call, nullptr);
-        return next(address, length, advice);
-    }();
+    const int result = forward_once(SYS_madvise, next, address, length, advice);
     if (!report && anyone_watches()) report.emplace(range);
+    return result;
+}
+
+int handle_unmap(void* address, size_t length, int (*next)(void*, size_t)) {
+    ++handled;
+    const Range range = pages(address_of(address), length);
+    if (range.empty() || is_being_forwarded(Call::of(SYS_munmap, address, length), nullptr))
+        return next(address, length);
+    const bool held_files = record(range, Kind::unknown);  // First, as in perform().
+    std::optional<Report> report;
+    if (anyone_watches() && !AlreadyReported::covers(range)) report.emplace(range);
+    const int result = forward_once(SYS_munmap, next, address, length);
+    if (result != 0 && held_files) ask_proc(range);
     return result;
 }
 

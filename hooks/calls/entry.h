@@ -17,8 +17,10 @@ using Forward = long(const Call& call);
 // Notes the call's marks, reports its releases, and forwards it.
 long handle(const Call& call, Forward* forward);
 
-// handle() for the commonest call of all, a madvise that only discards, where no interceptor is
-// set. It keeps one frame open across the system call, since each costs a mispredicted return.
+// handle() for the commonest releases, munmap and a madvise that only discards, where no
+// interceptor is set. They keep one frame open across the system call, since each costs a
+// mispredicted return.
+int handle_unmap(void* address, size_t length, int (*next)(void*, size_t));
 int handle_discard(void* address, size_t length, int advice, int (*next)(void*, size_t, int));
 
 // The rest of an intercepted call: the reports, and the call itself.

@@ -32,6 +32,13 @@ inline const Function* hooked_function(const char* name) {
     return found != functions.end() ? found : nullptr;
 }
 
+// libc exports these second names for its own parts, and some wrappers forward to them. They cannot
+// be interposed, since fully_static() tells libc.a by one of them.
+inline bool is_private_name(const char* name) {
+    static constexpr std::array names{"__munmap", "__mmap", "__madvise"};
+    return elf::is_among(names, name);
+}
+
 // By number, whether a system call is hooked: in syscall() every other must pass at once.
 extern "C" [[gnu::visibility("hidden")]] const std::array<bool, 512> pinmalloc_hooked_numbers;
 

@@ -22,7 +22,7 @@ void record_mmap(const Call& call, Range range) {
     const bool shared = type == MAP_SHARED || type == (MAP_SHARED | MAP_PRIVATE);
     const bool anonymous = (flags & MAP_ANONYMOUS) != 0;
     if (anonymous && type == MAP_PRIVATE) {
-        record(range, call.get<int>(2) != PROT_NONE ? Kind::anonymous : Kind::reserved);
+        record(range, anonymous_kind(call.get<int>(2)));
         return;
     }
     FileMapping mapping;
@@ -55,14 +55,13 @@ void record_shmat(int identifier, Address address) {
             .traits = FileMapping::shared | FileMapping::segment | FileMapping::seen_made});
 }
 
-// The rare way out, where a call does not tell what it has left in `range`.
+}  // namespace
+
 void ask_proc(Range range) {
     if (range.empty()) return;
     record(range, Kind::foreign);
     if (!record_files_from_proc(range)) drop_coverage(PINMALLOC_SEES_FILES);
 }
-
-}  // namespace
 
 MapChange::MapChange(const Call& call, Unmapping unmapping) : call_(call), unmapping_(unmapping) {
     // On some architectures this very question comes back through the hooks.

@@ -1,10 +1,19 @@
 // Keeps the record of mappings in step with a call that changes the address space.
 #pragma once
 
+#include <sys/mman.h>
+
 #include "hooks/calls/effects.h"
 #include "hooks/calls/mappings.h"
 
 namespace pinmalloc::hooks {
+
+constexpr Kind anonymous_kind(int protection) {
+    return protection != PROT_NONE ? Kind::anonymous : Kind::reserved;
+}
+
+// The rare way out, where a call does not tell what it has left in `range`.
+void ask_proc(Range range);
 
 // What goes is forgotten before the call, and what comes is recorded after it. In between the
 // kernel may give the addresses to another thread, whose entries must not be overwritten.

@@ -91,6 +91,7 @@ void* loader_hook(const char* name) {
 [[gnu::used]] void* machine::pinmalloc_route_dlsym(void* handle, const char* name,
                                                    const void* caller) {
     elf::announce_new_objects();
+    if (is_private_name(name)) note_bypass(PINMALLOC_SEES_MAPPINGS);
     const Function* const function = hooked_function(name);
     if (handle == RTLD_DEFAULT || function == nullptr || !elf::interposes(name))
         return elf::next<"dlsym">();
@@ -112,6 +113,7 @@ void* loader_hook(const char* name) {
 // Our functions have no version, so dlvsym never answers with one of them.
 [[gnu::used]] void* machine::pinmalloc_route_dlvsym(void* /*handle*/, const char* name,
                                                     const void* /*caller*/) {
+    if (is_private_name(name)) note_bypass(PINMALLOC_SEES_MAPPINGS);
     const Function* const function = hooked_function(name);
     if (function != nullptr && function->sees != 0 && elf::interposes(name))
         note_bypass(function->sees);

@@ -11,6 +11,7 @@
 #include "hooks/calls/effects.h"
 #include "hooks/calls/entry.h"
 #include "hooks/calls/functions.h"
+#include "hooks/calls/map_change.h"
 #include "hooks/interpose/monitors.h"
 
 using namespace pinmalloc;
@@ -24,29 +25,42 @@ ssize_t process_madvise(int, const iovec*, size_t, int, unsigned) noexcept;  // 
 
 namespace {
 
+// Such an mmap releases nothing, and it does no harm to record it twice.
+constexpr bool is_plain_mapping(int flags) {
+    return (flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_FIXED)) == (MAP_PRIVATE | MAP_ANONYMOUS);
+}
+
+void* record_plain(void* start, Bytes length, int protection) {
+    if (start != MAP_FAILED) record(pages(address_of(start), length), anonymous_kind(protection));
+    return start;
+}
+
 // The hook on the function `name`, which makes the system call `number` with the same arguments.
 template <elf::Name name, long number, typename Function>
 struct Hook {
     template <typename Result, typename... Arguments>
     [[gnu::always_inline]] static Result call(Arguments... arguments) {
-        void* const known = elf::known_next<name>.load(std::memory_order_relaxed);
-        if (known != nullptr && may_skip(Call::of(number, arguments...))) [[likely]] {
-            return reinterpret_cast<Function*>(known)(arguments...);
-        }
-        if constexpr (number == SYS_madvise) {
-            const int advice = Call::of(number, arguments...).template get<int>(2);
-            // Never by two roads, or a call that is made again would pass for its own forwarding.
-            Function* const next = elf::next<name, Function>();
-            if (next != nullptr && (advice == MADV_DONTNEED || advice == MADV_FREE) &&
-                interceptor.load(std::memory_order_relaxed) == nullptr) {
-                return handle_discard(arguments..., next);
-            }
-        }
-        if (known != nullptr && only_marks(number)) {
+        const Call made = Call::of(number, arguments...);
+        Function* const next = elf::next<name, Function>();
+        if (next == nullptr) return handle_slowly<Result>(arguments...);
+        if (may_skip(made)) return next(arguments...);
+        if (only_marks(number)) {
             // A tail call: each frame that is open across a system call costs a mispredicted
             // return.
             note_marks_of(arguments...);
-            return reinterpret_cast<Function*>(known)(arguments...);
+            return next(arguments...);
+        }
+        if (interceptor.load(std::memory_order_relaxed) != nullptr)
+            return handle_slowly<Result>(arguments...);
+        // Never by two roads, or a call that is made again would pass for its own forwarding.
+        if constexpr (number == SYS_munmap) return handle_unmap(arguments..., next);
+        if constexpr (number == SYS_madvise) {
+            if (made.get<int>(2) == MADV_DONTNEED || made.get<int>(2) == MADV_FREE)
+                return handle_discard(arguments..., next);
+        }
+        if constexpr (number == SYS_mmap) {
+            if (is_plain_mapping(made.get<int>(3)))
+                return record_plain(next(arguments...), made.get<Bytes>(1), made.get<int>(2));
         }
         return handle_slowly<Result>(arguments...);
     }

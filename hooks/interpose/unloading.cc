@@ -6,6 +6,7 @@
 
 #include "elf/new_objects.h"
 #include "elf/next.h"
+#include "hooks/calls/functions.h"
 #include "hooks/calls/mappings.h"
 #include "hooks/patch/patcher.h"
 #include "report/report_set.h"
@@ -18,6 +19,7 @@ constinit std::atomic<std::size_t> permanent_objects{0};
 // One that was linked without the C start files goes without calling __cxa_finalize.
 constinit std::atomic<bool> some_object_goes_silently{false};
 constinit std::atomic<bool> some_object_was_closed{false};
+constinit std::atomic<bool> some_object_calls_past_us{false};
 constinit std::atomic<bool> exiting{false};
 
 // Those of this thread's outermost dlclose, which also unmaps what a nested one has closed.
@@ -32,7 +34,21 @@ bool is_permanent(const elf::Image& image) {
     return found;
 }
 
+// Before glibc 2.34 libpthread does so for stacks and semaphores, which have reports of their own.
+bool calls_private_names(const elf::Object& object) {
+    if (!object.uses_version("GLIBC_PRIVATE") || object.defines("__pthread_get_minstack"))
+        return false;
+    bool found = false;
+    object.for_each_reference([&](const auto& each) { found |= is_private_name(each.name); });
+    return found;
+}
+
+void after_objects() {
+    if (some_object_calls_past_us.exchange(false)) note_bypass(PINMALLOC_SEES_MAPPINGS);
+}
+
 void record_object(const elf::Image& image) {
+    if (calls_private_names(image.object())) some_object_calls_past_us = true;
     if (!libc_is_patched() && !is_permanent(image) &&
         !image.object().reference_to("__cxa_finalize")) {
         some_object_goes_silently = true;
@@ -44,7 +60,7 @@ void record_object(const elf::Image& image) {
 }  // namespace
 
 void start_watching_unloads() {
-    static constinit elf::ObjectListener listener{record_object};
+    static constinit elf::ObjectListener listener{record_object, after_objects};
     if (permanent_objects != 0) return;
     if (!elf::fully_static() && !elf::interposes("dlclose") && !libc_is_patched()) return;
     elf::with_list_locked([] {
