@@ -15,6 +15,7 @@ base_libbase_la_SOURCES = \
     base/lockable.cc base/lockable.h \
     base/maps_file.h \
     base/maps_line.cc base/maps_line.h \
+    base/maps_query.h \
     base/message.cc base/message.h \
     base/mutex.h \
     base/output.cc base/output.h \

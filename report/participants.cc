@@ -11,9 +11,9 @@ constinit std::atomic<Participant*> newest{nullptr};
 }  // namespace
 
 void join(Participant& participant) {
-    participant.next = newest;
-    while (!newest.compare_exchange_weak(participant.next, &participant)) {
-    }
+    bool joined = false;
+    for_each_participant([&](Participant& each) { joined |= &each == &participant; });
+    while (!joined) joined = newest.compare_exchange_weak(participant.next, &participant);
     // A quiesce may be under way, and may end at any moment.
     do {
         participant.keep_nothing = is_watching(Watcher::quiescer);

@@ -30,6 +30,7 @@ struct Participant {
     Participant* next = nullptr;
 };
 
+// It may have joined already: a child that was forked inside a pthread_once runs it again.
 void join(Participant& participant);
 
 // The latest to join, which leads to all the others; or null.

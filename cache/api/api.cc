@@ -21,7 +21,7 @@ namespace {
     }
     const Request request =
         cache->request_for({address_of(address), address_of(address) + length}, access);
-    if (request.bytes.empty() || request.pages.empty()) {
+    if (request.bytes.empty() || request.bytes.end > ~cache->page_mask) {
         return to_status(explain(EINVAL, "cannot register %zu bytes at %p: %s", length, address,
                                  length == 0 ? "the length is zero" : "the range wraps around"));
     }

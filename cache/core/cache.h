@@ -81,9 +81,11 @@ struct pinmalloc_cache {
         return ((access & Request::remote_rights) | refuses_overlaps) != 0;
     }
 
+    // Where overlaps are refused, whole pages would keep out a buffer that shares one.
     Request request_for(pinmalloc::Range bytes, unsigned access) const {
+        const pinmalloc::Bytes mask = refuses_overlaps != 0 ? 0 : page_mask;
         return {bytes,
-                {bytes.begin & ~page_mask, (bytes.end + page_mask) & ~page_mask},
+                {bytes.begin & ~mask, (bytes.end + mask) & ~mask},
                 access & ~PINMALLOC_ACCESS_VOUCHED,
                 is_exact(access)};
     }
@@ -91,7 +93,7 @@ struct pinmalloc_cache {
     // Neighbouring pages get neighbouring hints, which keeps the table's touched part small.
     pinmalloc::cache::Published<Entry*>& hint_for(const Request& request) const {
         return hint_for(request.bytes.begin,
-                        request.access + (request.exact ? request.pages.end >> 6 : 0));
+                        request.access + (request.exact ? request.least.end >> 6 : 0));
     }
     pinmalloc::cache::Published<Entry*>& hint_for(pinmalloc::Address address,
                                                   std::size_t kind) const {
@@ -101,8 +103,8 @@ struct pinmalloc_cache {
     // Only under the registry's lock is the answer sure.
     Entry* search(const Request& request) const {
         if (born_in != pinmalloc::cache::generation) return nullptr;
-        const pinmalloc::Range just_after{request.pages.begin,
-                                          request.exact ? request.pages.end + 1 : UINTPTR_MAX};
+        const pinmalloc::Range just_after{request.least.begin,
+                                          request.exact ? request.least.end + 1 : UINTPTR_MAX};
         for (const unsigned more : {0U, unsigned{PINMALLOC_ACCESS_LOCAL_WRITE}}) {
             Entry* entry = contents.cached.around(request.access | more, just_after).first;
             if (entry != nullptr && entry->serves(request)) return entry;

@@ -27,17 +27,18 @@ struct Request {
         PINMALLOC_ACCESS_REMOTE_ATOMIC | PINMALLOC_ACCESS_MW_BIND | flush_rights;
 
     Range bytes;
-    Range pages;
+    Range least;  // What its registration must cover: the pages, or else just the bytes.
     unsigned access = 0;
     // A remote key reaches all of its registration, so that must be just what was asked for. And
     // where a device refuses overlaps, a wider one would block its neighbours while it is held.
     bool exact = (access & remote_rights) != 0;
+    Range pages() const { return bytes.whole_pages(); }
     bool is_private() const { return (access & PINMALLOC_ACCESS_PRIVATE) != 0; }
     unsigned rights() const { return access & ~unsigned{PINMALLOC_ACCESS_PRIVATE}; }
 
     bool is_served_by(Range registered, unsigned rights) const {
-        if (exact) return registered == pages && rights == access;
-        return registered.contains(pages) &&
+        if (exact) return registered == least && rights == access;
+        return registered.contains(least) &&
                (rights == access || rights == (access | PINMALLOC_ACCESS_LOCAL_WRITE));
     }
 };

@@ -55,7 +55,7 @@ bool is_mapped(Range pages) {
 }
 
 int explain_impossible(const Cache& cache, const Request& request) {
-    const Bytes size = request.pages.size();
+    const Bytes size = request.pages().size();
     if (cache.created_in != generation && !cache.device.usable_after_fork) {
         return explain(EPERM, "%s is shared with the parent process; make a new one after fork",
                        cache.device.name);
@@ -85,13 +85,13 @@ int explain_full_cache(const Cache& cache, const Request& request, Load load) {
     }
     return explain(ENOBUFS,
                    "cannot register %zu bytes: %zu are in use, and the cache's max_bytes is %zu",
-                   request.pages.size(), load.bytes, cache.limit.bytes);
+                   request.pages().size(), load.bytes, cache.limit.bytes);
 }
 
 int explain_refusal(const Cache& cache, const Request& request, int code) {
     const Bytes size = request.bytes.size();
     void* address = request.bytes.pointer();
-    if (!is_mapped(request.pages)) {
+    if (!is_mapped(request.pages())) {
         return explain(EFAULT, "cannot register %zu bytes at %p: part of the range is not mapped",
                        size, address);
     }
@@ -102,7 +102,7 @@ int explain_refusal(const Cache& cache, const Request& request, int code) {
                        size, address, cache.device.name);
     }
     if (cache.refuses_overlaps != 0 &&
-        registry.may_overlap(request.pages, {State::cached, State::retired})) {
+        registry.may_overlap(request.pages(), {State::cached, State::retired})) {
         return explain(code,
                        "cannot register %zu bytes at %p: they share a page with a registration "
                        "that is in use, and %s refuses overlaps",
@@ -117,7 +117,7 @@ int explain_refusal(const Cache& cache, const Request& request, int code) {
                        "KiB outside them, and RLIMIT_MEMLOCK is %zu KiB (for rings, per user); "
                        "raise it with `ulimit -l`, memlock in /etc/security/limits.conf, or "
                        "systemd's LimitMEMLOCK",
-                       request.pages.size() / 1_KiB, ours / 1_KiB, others / 1_KiB,
+                       request.pages().size() / 1_KiB, ours / 1_KiB, others / 1_KiB,
                        lockable / 1_KiB);
     }
     return explain(code, "%s refused %zu bytes at %p with access %#x: %s", cache.device.name, size,

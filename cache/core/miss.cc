@@ -44,7 +44,7 @@ class Miss : Immovable {
 
     // 0, or an errno value with the reason set.
     int run() {
-        monitor::catch_up();
+        monitor::catch_up(request_.pages());
         drop_backlog();
         // A device that has refused once is likely to refuse the rest.
         while (retry_refused()) {
@@ -96,6 +96,8 @@ class Miss : Immovable {
         }
         if (not_kept_ == nullptr && !vouched_) cover_ = monitor::cover(entry_->range());
         const int error = call_backend();
+        // Whatever the refusal's code was, clearing the overlaps has cured it.
+        if (error == 0 && clearings_ != 0) cache_.refuses_overlaps = 1;
         if (error == 0 && not_kept_ == nullptr) not_kept_ = second_thoughts();
         const bool done = conclude(error);
         drop_doomed({.cache = &cache_});
@@ -118,7 +120,7 @@ class Miss : Immovable {
         if (!registry.restock_entries()) return Step::no_memory;
         if (std::exchange(may_overlap_, false)) return Step::clear_overlaps;
         load_ = cache_.contents.load;
-        const Bytes size = request_.pages.size();
+        const Bytes size = request_.pages().size();
         // What another thread is stuck deregistering does not count.
         if (!load_.plus(size).within(cache_.limit) && !std::exchange(past_limits_, false)) {
             const bool room_is_coming =
@@ -140,25 +142,26 @@ class Miss : Immovable {
     Entry* find_entry() const {
         Entry* found = cache_.search(request_);
         if (found != nullptr || cache_.refuses_overlaps == 0) return found;
-        const Request loosely{request_.bytes, request_.pages, request_.access};
-        return registry.in(State::cached).first_overlapping(request_.pages, [&](Entry& entry) {
+        const Request loosely{request_.bytes, request_.least, request_.access};
+        return registry.in(State::cached).first_overlapping(request_.pages(), [&](Entry& entry) {
             return entry.cache == &cache_ && entry.serves(loosely) && looks_held(entry);
         });
     }
 
+    // A refusal may be for an overlap of pages, and not of bytes.
     void clear_overlaps() {
+        const Range range = clearings_ == 0 ? request_.least : request_.pages();
         poll_until(
             [&] {
-                return nested_ || !registry.may_overlap(request_.pages,
-                                                        {State::registering, State::disturbed});
+                return nested_ ||
+                       !registry.may_overlap(range, {State::registering, State::disturbed});
             },
             now() + patience_for_overlap);
         {
             const RegistryLock lock;
-            if (cache_.search(request_) == nullptr)
-                registry.evict_overlapping(cache_, request_.pages);
+            if (cache_.search(request_) == nullptr) registry.evict_overlapping(cache_, range);
         }
-        drop_doomed_and_wait({.cache = nested_ ? &cache_ : nullptr, .range = request_.pages});
+        drop_doomed_and_wait({.cache = nested_ ? &cache_ : nullptr, .range = range});
     }
 
     Load budget() const {
@@ -174,16 +177,16 @@ class Miss : Immovable {
             ++cache_.contents.misses;
             add_to_tally(&Tally::cache_misses);
             if (tally != nullptr) tally->cache_hits.add_up = hits_in_all_caches;
-            cache_.contents.growth_credit += growth_allowance * request_.pages.size();
+            cache_.contents.growth_credit += growth_allowance * request_.pages().size();
         }
         registry.advance_epoch(1ms);
         drops_before_ = registry.drops_finished;
         not_kept_ = nullptr;
-        if (!fits_budget(request_.pages.size())) not_kept_ = &Tally::uncached_over_budget;
+        if (!fits_budget(request_.pages().size())) not_kept_ = &Tally::uncached_over_budget;
         if (request_.is_private()) not_kept_ = &Tally::uncached_private;
-        Range range = request_.is_private() ? request_.bytes : request_.pages;
+        Range range = request_.is_private() ? request_.bytes : request_.least;
         if (not_kept_ == nullptr && may_grow_ && !request_.exact) range = grow();
-        grown_ = range.size() > request_.pages.size();
+        grown_ = range.size() > request_.pages().size();
         entry_ = &registry.begin_registering(cache_, range, request_.rights());
         if (not_kept_ == nullptr && is_being_released(range))
             not_kept_ = &Tally::uncached_during_release;
@@ -208,12 +211,12 @@ class Miss : Immovable {
     // Takes in only cached entries with the same rights, whose pages are known to be there: the
     // last to begin before each end of the request.
     Range grow() {
-        Range range = request_.pages;
+        Range range = request_.pages();
         Bytes& credit = cache_.contents.growth_credit;
-        for (const Address end : {request_.pages.begin, request_.pages.end}) {
+        for (const Address end : {request_.pages().begin, request_.pages().end}) {
             const Entry* neighbour = cache_.contents.cached.around(request_.access, {end, 0}).first;
             if (neighbour == nullptr || neighbour->access() != request_.access ||
-                !neighbour->range().overlaps(request_.pages)) {
+                !neighbour->range().overlaps(request_.pages())) {
                 continue;
             }
             const Range hull = range.hull(neighbour->range());
@@ -256,7 +259,7 @@ class Miss : Immovable {
 
     std::optional<int> recover_from(int error) {
         const bool lacks_room = error == ENOMEM || error == ENOSPC || error == EAGAIN;
-        if (lacks_room && refusals_ < most_refusals && is_mapped(request_.pages)) {
+        if (lacks_room && refusals_ < most_refusals && is_mapped(request_.pages())) {
             // Caches compete for lockable memory, but ENOSPC speaks of one device's table.
             evict(error == ENOSPC || nested_ ? &cache_ : nullptr, Bytes{1} << refusals_++);
             if (const RegistryLock lock; registry.drops_finished != drops_before_) return again;
@@ -274,7 +277,7 @@ class Miss : Immovable {
     bool overlapped_another() const {
         const RegistryLock lock;
         return registry.drops_finished != drops_before_ ||
-               registry.may_overlap(request_.pages,
+               registry.may_overlap(request_.pages(),
                                     {State::registering, State::disturbed, State::cached,
                                      State::doomed, State::deferred, State::dropping});
     }
@@ -282,7 +285,7 @@ class Miss : Immovable {
     // Evicts `times` the request's size, from one cache or from all.
     void evict(Cache* cache, Bytes times) const {
         Bytes evicted = 0;
-        for (const RegistryLock lock; evicted / times < request_.pages.size();) {
+        for (const RegistryLock lock; evicted / times < request_.pages().size();) {
             const Entry* entry =
                 cache != nullptr ? registry.evict_from(*cache) : registry.evict_from_all(false);
             if (entry == nullptr) break;

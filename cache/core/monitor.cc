@@ -6,7 +6,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "base/maps_file.h"
+#include "base/maps_query.h"
 #include "base/message.h"
 #include "base/userfaultfd.h"
 #include "cache/core/registry.h"
@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 
 constexpr Time longest_discard = 1s;
 constexpr Time longest_start = 2s;
-constexpr Time longest_backlog = 1s;
+constexpr Time longest_backlog = 1ms;  // To register again would take no longer.
 
 enum class Status { untried, starting, running, absent };
 
@@ -89,41 +89,13 @@ void* run(void* /*unused*/) {
     }
 }
 
-// The mappings that a range lies in. Empty if they cannot be found.
-struct Mappings {
-    Range hull;
-    bool private_and_anonymous = true;
+// The kernel answers EAGAIN from the start of a release until its event has been read, and otherwise
+// EFAULT, for the argument. Any other answer means that the program has closed the descriptor.
+long ask_for_unread_events() { return kernel(SYS_ioctl, file, UFFDIO_WRITEPROTECT, 0); }
 
-    void add(Range range, bool has_file) {
-        hull = hull.hull(range);
-        private_and_anonymous &= !has_file;  // Shared memory has one too.
-    }
-};
-
-// PROCMAP_QUERY, from Linux 6.11, finds one mapping without listing them all.
-Mappings query_mappings(Range range) {
-    constexpr unsigned long procmap_query = 0xc0686611;
-    struct {
-        std::uint64_t size, flags, address, begin, end, rights, page_size, offset, inode, device;
-    } query{};
-    Mappings found;
-    const long maps = kernel(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-    query.size = sizeof query;
-    for (query.address = range.begin; query.address < range.end; query.address = query.end) {
-        if (kernel(SYS_ioctl, maps, procmap_query, &query) != 0) break;
-        found.add({query.begin, query.end}, query.inode != 0 || query.device != 0);
-    }
-    kernel(SYS_close, maps);
-    return found;
-}
-
-Mappings find_mappings(Range range) {
-    Mappings found = query_mappings(range);
-    if (!found.hull.empty()) return found;
-    const bool listed = for_each_mapping([&](const Mapping& each) {
-        if (each.range.overlaps(range)) found.add(each.range, each.inode != 0 || each.device != 0);
-    });
-    return listed ? found : Mappings{};
+void wait_for_end_of_turn() {
+    const unsigned turn = turns;
+    if (turn % 2 != 0) poll_until([&] { return turns != turn; });
 }
 
 // It must not get the program's signals. Returns 0 or an errno value.
@@ -175,30 +147,35 @@ Cover cover(Range range) {
     start();
     if (status == Status::untried || status == Status::absent) return Cover::partial;
     if (status == Status::starting) return Cover::refused;
-    const auto [mappings, private_and_anonymous] = find_mappings(range);
+    Range mappings;
+    bool private_and_anonymous = true;
+    const bool listed = for_each_mapping_in(range, [&](const Mapping& each) {
+        mappings = mappings.hull(each.range);
+        private_and_anonymous &= each.inode == 0 && each.device == 0;  // Shared memory has a file.
+    });
     uffdio_register wish{{mappings.begin, mappings.size()}, UFFDIO_REGISTER_MODE_WP, 0};
-    if (!mappings.contains(range) || inode_behind_file() != inode ||
+    if (!listed || !mappings.contains(range) || inode_behind_file() != inode ||
         kernel(SYS_ioctl, file, UFFDIO_REGISTER, &wish) != 0) {
         return Cover::refused;
     }
     return private_and_anonymous ? Cover::whole : Cover::partial;
 }
 
-// The kernel refuses this request, before it looks at the argument, from the start of a release
-// until its event has been read.
-bool has_unread_event() { return kernel(SYS_ioctl, file, UFFDIO_WRITEPROTECT, 0) == -EAGAIN; }
+bool may_have_unread_event() { return ask_for_unread_events() != -EFAULT; }
 
-void catch_up() {
-    // By the deadline, what is unread came after this call.
-    if (status == Status::running && has_unread_event())
-        poll_until([] { return !has_unread_event(); }, now() + longest_backlog);
-    const unsigned turn = turns;
-    if (turn % 2 != 0) poll_until([&] { return turns != turn; });
+// An event can stay unread for any time: its thread may be stopped, or waiting for another monitor.
+void catch_up(Range range) {
+    if (status != Status::running) return;
+    long answer = 0;
+    poll_until([&] { return (answer = ask_for_unread_events()) != -EAGAIN; },
+               now() + longest_backlog);
+    if (answer != -EFAULT) registry.post_release(range);
+    wait_for_end_of_turn();
 }
 
 bool may_be_discarding(Range range) {
     if (status != Status::running) return false;
-    catch_up();
+    wait_for_end_of_turn();
     const Time time = now();
     return std::ranges::any_of(discards, [&](const Discard& discard) {
         return time < Time{discard.until} && range.overlaps({discard.begin, discard.end});

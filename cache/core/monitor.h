@@ -26,10 +26,10 @@ Cover cover(Range range);
 
 // The kernel tells of an unmapping only afterwards, when another thread may have mapped the same
 // addresses again. So no hit is safe while this holds. It costs a system call.
-bool has_unread_event();
+bool may_have_unread_event();
 
-// Returns once every release whose addresses may be in use again is posted.
-void catch_up();
+// Returns once every release in the range is posted, if its addresses may be in use again.
+void catch_up(Range range);
 
 // The kernel tells of a madvise before the pages go, and not of its end. So a range in which no
 // hook saw one coming counts as being released for a while.

@@ -85,9 +85,9 @@ void in_child() {
     this_thread.forking = false;
 }
 
-// Null if releases can be seen.
+// Null if releases can be seen. A child that was forked in the middle of this comes here again.
 const char* subscribe() {
-    if (pinmalloc_subscribe(before_release, after_release, nullptr) != 0) {
+    if (pinmalloc_subscribe(before_release, after_release, nullptr) != 0 && errno != EEXIST) {
         return pinmalloc_last_error();
     }
     // Without the first flag, the application has promised to report everything itself.

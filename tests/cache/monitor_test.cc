@@ -1,5 +1,6 @@
 // The userfaultfd net, on really pinned pages, against system calls that no hook sees.
 #include <malloc.h>
+#include <poll.h>
 
 #include <array>
 #include <cstdlib>
@@ -40,6 +41,25 @@ Range map_unseen(Bytes size, Address at = 0) {
                                 MAP_PRIVATE | MAP_ANONYMOUS | (at != 0 ? MAP_FIXED : 0), -1, 0);
     REQUIRE(!is_error(address));
     return Range::at(address, size);
+}
+
+// Returns its descriptor.
+int watch_with_another_monitor(Range range) {
+    const int file = userfaultfd_or_skip();
+    uffdio_register wish{{range.begin, range.size()}, UFFDIO_REGISTER_MODE_WP, 0};
+    REQUIRE(ioctl(file, UFFDIO_REGISTER, &wish) == 0);
+    return file;
+}
+
+// Returns its descriptor, which is the lowest that was free.
+int start_monitor() {
+    const int next_descriptor = userfaultfd_or_skip();
+    close(next_descriptor);
+    const pinmalloc_backend idle{[](void*, void*, size_t, unsigned, pinmalloc_key*) { return 0; },
+                                 [](void*, void*, size_t, pinmalloc_key) { return 0; }, nullptr, 0,
+                                 0};
+    REQUIRE(pinmalloc_cache_destroy(pinmalloc_cache_create(&idle, nullptr)) == 0);
+    return next_descriptor;
 }
 
 // Each leaves new pages at the old address.
@@ -120,21 +140,33 @@ TEST(a_mapping_that_is_partly_registered_can_still_be_remapped_whole) {
 TEST(what_another_monitor_has_is_registered_each_time) {
     MonitoredRing ring;
     const Range range = map(64_KiB);
-    uffdio_register wish{{range.begin, range.size()}, UFFDIO_REGISTER_MODE_WP, 0};
-    REQUIRE(ioctl(userfaultfd_or_skip(), UFFDIO_REGISTER, &wish) == 0);
+    watch_with_another_monitor(range);
     REQUIRE(!ring.keeps(range));
 }
 
+// The kernel tells the monitors of one munmap in turn, by address, and waits for each. So ours hears
+// nothing until the other has read. In round 1 the program has closed our descriptor.
+TEST_WITH(addresses_that_are_mapped_again_before_the_monitor_is_told_are_not_stale, 2, 60) {
+    const int ours = start_monitor();
+    MonitoredRing ring;
+    const Range both = map(128_KiB);
+    const Range range{both.begin + 64_KiB, both.end};
+    pollfd other{watch_with_another_monitor({both.begin, range.begin}), POLLIN, 0};
+    REQUIRE(ring.keeps(range));
+    if (round == 1) close(ours);
+
+    const std::jthread unmapper([&] { kernel(SYS_munmap, both.begin, both.size()); });
+    REQUIRE(poll(&other, 1, -1) == 1);
+    ring.transfer(map_unseen(range.size(), range.begin));
+    uffd_msg event{};
+    REQUIRE(read(other.fd, &event, sizeof event) == sizeof event);
+}
+
 TEST(a_program_that_closes_the_descriptor_stays_safe) {
-    const int next_descriptor = userfaultfd_or_skip();
-    close(next_descriptor);
-    const pinmalloc_backend idle{[](void*, void*, size_t, unsigned, pinmalloc_key*) { return 0; },
-                                 [](void*, void*, size_t, pinmalloc_key) { return 0; }, nullptr, 0,
-                                 0};
-    REQUIRE(pinmalloc_cache_destroy(pinmalloc_cache_create(&idle, nullptr)) == 0);
+    const int ours = start_monitor();
     MonitoredRing ring;
     const Range range = map(64_KiB);
-    REQUIRE(ring.keeps(range) && close(next_descriptor) == 0);
+    REQUIRE(ring.keeps(range) && close(ours) == 0);
     unseen_releases[0](range);
     REQUIRE(!ring.keeps(range));
 }

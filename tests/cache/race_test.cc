@@ -272,6 +272,24 @@ TEST(a_child_that_is_forked_during_other_threads_calls_can_use_the_cache) {
     for (int i = 0; i < 50; ++i) REQUIRE(status_of_child(work) == 0);
 }
 
+// ThreadSanitizer has a pthread_once of its own, for which such a child waits for ever.
+#if !PINMALLOC_THREAD_SANITIZER
+TEST(a_child_that_is_forked_while_the_first_cache_is_made_can_cache_and_fork) {
+    static std::atomic<bool> half_way{false};
+    static std::atomic<bool> forked{false};
+    once_subscribed = [] { half_way.exchange(true) ? (void)0 : wait_for(forked); };
+    const std::jthread maker([] { const ModelDevice first(memory); });
+    wait_for(half_way);
+    const int status = status_of_child([] {
+        const ModelDevice device(memory);
+        REQUIRE(pinmalloc_cache_counter(device.cache, PINMALLOC_CACHE_CACHING) == 1);
+        REQUIRE(status_of_child([] {}) == 0);
+    });
+    forked = true;
+    REQUIRE(status == 0);
+}
+#endif
+
 // Round 1 is under a foreign allocator; round 2 fills several rows of reader slots.
 TEST_WITH(threads_acquire_release_and_quiesce_at_random, 3, 120) {
     if (round == 1) pretend_foreign_allocator();

@@ -354,25 +354,46 @@ TEST(a_miss_retries_refused_deregistrations_only_while_they_succeed) {
 // Round 0 says so with the flag, round 1 with EEXIST, and round 2 only with a vague error.
 TEST_WITH(idle_registrations_give_way_where_overlaps_are_refused, 3, 60) {
     ModelDevice device(memory, {}, round == 0 ? PINMALLOC_BACKEND_NO_OVERLAPS : 0);
+    const int code = round == 2 ? EIO : EEXIST;
     int refusals = 0;
     device.registering = [&](Range range) {
         for (const auto& [key, pin] : device.pins()) {
-            if (pin.range.overlaps(range)) return ++refusals, round == 2 ? EIO : EEXIST;
+            if (pin.range.overlaps(range)) return ++refusals, code;
         }
         return 0;
     };
     use(device.cache, memory.pages(0, 4));
     const auto whole = acquire(device.cache, memory.pages(2, 8));
     REQUIRE(same(whole, use(device.cache, memory.pages(3))));
-    if (round != 2) expect_refusal(device.cache, memory.pages(9, 2), EEXIST, "refuses overlaps");
+    expect_refusal(device.cache, memory.pages(9, 2), code, "refuses overlaps");
     put(whole);
-    if (round == 2) return;
     // These two would not overlap without a cache, so they must not with one.
     refusals = 0;
     const auto inside = acquire(device.cache, memory.pages(2, 2));
     use(device.cache, memory.pages(8, 4));
     put(inside);
     REQUIRE(refusals == 0 && same(inside, use(device.cache, memory.pages(2, 2))));
+}
+
+// In round 1 the device counts in pages, so only one of the two can be registered at a time.
+TEST_WITH(buffers_that_share_a_page_fare_as_without_a_cache_where_overlaps_are_refused, 2, 60) {
+    ModelDevice device(memory, {}, PINMALLOC_BACKEND_NO_OVERLAPS);
+    device.registering = [&](Range range) {
+        for (const auto& [key, pin] : device.pins()) {
+            if (pin.range.overlaps(round == 1 ? range.whole_pages() : range)) return EEXIST;
+        }
+        return 0;
+    };
+    const Range low = Range::at(memory.pages(0).begin, page_size() + 100);
+    const Range high = Range::at(low.end, 5000);
+    const auto first = acquire(device.cache, low);
+    if (round == 1) put(first);
+    const auto second = use(device.cache, high);
+    if (round == 0) put(first);
+    REQUIRE(same(second, use(device.cache, high)));
+    REQUIRE(same(first, use(device.cache, low)) == (round == 0));
+    memory.release(memory.pages(1));
+    REQUIRE(device.pins().empty());
 }
 
 TEST(the_statistics_say_why_a_registration_was_not_kept) {

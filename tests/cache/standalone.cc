@@ -10,7 +10,9 @@ using namespace pinmalloc;
 
 int pinmalloc_subscribe(pinmalloc_handler_t* before, pinmalloc_handler_t* after, void* context) {
     if (test::subscription_fails) return to_status({ENOTSUP, "the allocator is unknown"});
-    return to_status(subscribe({before, after, context}));
+    const Failure failure = subscribe({before, after, context});
+    test::once_subscribed();
+    return to_status(failure);
 }
 
 int pinmalloc_unsubscribe(pinmalloc_handler_t* before, void* context) {

@@ -12,6 +12,8 @@ namespace test {
 inline bool subscription_fails = false;
 inline unsigned coverage = PINMALLOC_SEES_HEAP | PINMALLOC_SEES_MAPPINGS | PINMALLOC_RULE_UNLOCKED;
 
+inline void (*once_subscribed)() = [] {};
+
 // Hooks would not see its pages go.
 inline pinmalloc::Range unwatched;
 
