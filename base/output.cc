@@ -28,15 +28,6 @@ void Output::put(std::string_view text) {
     }
 }
 
-void Output::put_hex(std::uint64_t value) {
-    std::array<char, 16> digits;
-    char* first = digits.end();
-    do {
-        *--first = "0123456789abcdef"[value % 16];
-    } while ((value /= 16) != 0);
-    put({first, digits.end()});
-}
-
 void Output::print(const char* format, ...) {
     Text text;
     va_list arguments;

@@ -1,6 +1,7 @@
 // Small files, read and written with raw system calls and no heap, so that malloc itself may do so.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -16,7 +17,16 @@ class Output {
     Output(int descriptor, std::span<char> buffer) : descriptor_(descriptor), buffer_(buffer) {}
 
     void put(std::string_view text);
-    void put_hex(std::uint64_t value);
+    template <unsigned base>
+    void put_number(std::uint64_t value) {
+        static_assert(base == 10 || base == 16);
+        std::array<char, 20> digits;
+        char* first = digits.end();
+        do {
+            *--first = "0123456789abcdef"[value % base];
+        } while ((value /= base) != 0);
+        put({first, digits.end()});
+    }
     // Up to the length of a Text.
     [[gnu::format(printf, 2, 3)]] void print(const char* format, ...);
 

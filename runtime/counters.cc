@@ -1,9 +1,13 @@
 #include "runtime/counters.h"
 
+#include <sys/resource.h>
+
 #include <cstdlib>
 #include <cstring>
 
 #include "base/output.h"
+#include "base/raw_syscall.h"
+#include "base/settings.h"
 #include "base/tally.h"
 #include "elf/search_order.h"
 #include "report/dispatcher.h"
@@ -14,6 +18,7 @@ namespace {
 
 constinit Time start_time{};
 constinit pinmalloc_loading loading{};
+constinit Bytes peak_at_start = SIZE_MAX;
 
 pinmalloc_loading find_loading() {
     if (elf::fully_static()) return PINMALLOC_LOADED_STATIC;
@@ -24,8 +29,15 @@ pinmalloc_loading find_loading() {
                : PINMALLOC_LOADED_LINKED;
 }
 
-// getrusage would include the peak of whatever this process was before its exec.
+Bytes peak_by_getrusage() {
+    rusage usage{};
+    kernel(SYS_getrusage, RUSAGE_THREAD, &usage);  // This member is the whole process's.
+    return usage.ru_maxrss * 1_KiB;
+}
+
+// getrusage is far cheaper than /proc, but includes whatever this process was before its exec.
 Bytes peak_resident_bytes() {
+    if (const Bytes peak = peak_by_getrusage(); peak > peak_at_start) return peak;
     constexpr std::string_view key = "\nVmHWM:";
     std::array<char, 4_KiB> status;
     const char* line = strstr(read_start_of("/proc/thread-self/status", status).data(), key.data());
@@ -37,6 +49,7 @@ Bytes peak_resident_bytes() {
 void start_counters() {
     start_time = now();
     loading = find_loading();
+    if (settings().counts_wanted()) peak_at_start = peak_by_getrusage();
 }
 
 std::size_t counter(pinmalloc_counter_id id) {

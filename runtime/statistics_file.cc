@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/raw_syscall.h"
 #include "runtime/standard_error.h"
@@ -20,13 +21,23 @@ constinit std::array<char, 32_KiB> buffer{};
 constinit std::array<char, PATH_MAX> temporary{};
 
 // In ticks since the machine's start. 0 if the process is gone.
-std::uint64_t start_of(int pid) {
+std::uint64_t read_start_time(int pid) {
     constexpr int fields_after_name = 20;
     const char* field =
         strrchr(read_start_of(format_text("/proc/%d/stat", pid).data(), buffer).data(), ')');
     if (field == nullptr || has_prefix(field, ") Z")) return 0;
     for (int i = 0; i < fields_after_name && field != nullptr; ++i) field = strchr(field + 1, ' ');
     return field != nullptr ? strtoull(field, nullptr, 10) : 0;
+}
+
+// Nearly always this process is meant, whose answer does not change.
+std::uint64_t start_of(int pid) {
+    static constinit int known_pid = 0;
+    static constinit std::uint64_t known_start = 0;
+    if (pid != kernel(SYS_getpid)) return read_start_time(pid);
+    if (pid != std::exchange(known_pid, pid) || known_start == 0)
+        known_start = read_start_time(pid);
+    return known_start;
 }
 
 std::optional<Claim> claim_of_this_run(const char* path) {
@@ -53,6 +64,15 @@ int write_file(const char* path, int flags, unsigned mode, StatisticsFile::Write
     const int error = write_to(static_cast<int>(file), writer, claim);
     const int late_error = error_of(kernel(SYS_close, file));
     return error != 0 ? error : late_error;
+}
+
+// A rename over a file makes ext4 and Btrfs start to write to the disk, which takes several times
+// as long as all the rest. An exchange does not, and leaves the old file under the name `from`.
+int move_into_place(const char* from, const char* to) {
+    const auto rename = [&](unsigned flags) {
+        return error_of(kernel(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, flags));
+    };
+    return rename(RENAME_EXCHANGE) == 0 ? 0 : rename(0);
 }
 
 bool is_a_stream(const struct stat& file) {
@@ -102,10 +122,8 @@ int StatisticsFile::replace(Writer writer, const Claim& claim, unsigned mode) {
                  static_cast<int>(base - path_.data()), path_.data(), base, claim.pid);
     if (length >= temporary.size()) return ENAMETOOLONG;
     int error = write_file(temporary.data(), O_EXCL, mode, writer, &claim);
-    if (error == 0)
-        error =
-            error_of(kernel(SYS_renameat2, AT_FDCWD, temporary.data(), AT_FDCWD, path_.data(), 0));
-    if (error != 0) kernel(SYS_unlinkat, AT_FDCWD, temporary.data(), 0);
+    if (error == 0) error = move_into_place(temporary.data(), path_.data());
+    kernel(SYS_unlinkat, AT_FDCWD, temporary.data(), 0);
     return error;
 }
 

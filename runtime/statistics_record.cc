@@ -1,7 +1,5 @@
 #include "runtime/statistics_record.h"
 
-#include <cinttypes>
-
 #include "base/tally.h"
 #include "base/utf8.h"
 #include "report/coverage.h"
@@ -16,19 +14,24 @@ class Members {
   public:
     Members(Output& output, bool json) : output_(output), json_(json) {}
 
-    void literal(const char* key, const char* value) {
-        output_.print(json_ ? R"(, "%s": %s)" : "\n  %-23s %14s", key, value);
+    void literal(const char* key, std::string_view value) {
+        start(key, value.size());
+        output_.put(value);
     }
     void number(const char* key, std::optional<std::uint64_t> value) {
-        value ? literal(key, format_text("%" PRIu64, *value).data()) : literal(key, "null");
+        if (!value) return literal(key, "null");
+        std::size_t digits = 1;
+        for (std::uint64_t rest = *value; (rest /= 10) != 0;) ++digits;
+        start(key, digits);
+        output_.put_number<10>(*value);
     }
     void boolean(const char* key, bool value) { literal(key, value ? "true" : "false"); }
 
     // An empty one is null.
     void text(const char* key, std::string_view value) {
         if (value.empty()) return literal(key, "null");
-        const int room = std::max(13 - static_cast<int>(value.size()), 0);
-        json_ ? literal(key, "\"") : output_.print("\n  %-23s %*s", key, room, "\"");
+        start(key, value.size() + 2);
+        output_.put("\"");
         escaped(value);
         output_.put("\"");
     }
@@ -41,6 +44,16 @@ class Members {
     }
 
   private:
+    // As text, the values end in one column.
+    void start(const char* key, std::size_t width_of_value) {
+        if (json_) {
+            for (const char* part : {", \"", key, "\": "}) output_.put(part);
+        } else {
+            const int room = std::max(14 - static_cast<int>(width_of_value), 0);
+            output_.print("\n  %-23s %*s", key, room, "");
+        }
+    }
+
     Output& output_;
     bool json_;
 };
