@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <array>
+#include <span>
 #include <string_view>
 
 #include "base/maps_line.h"
@@ -11,16 +12,16 @@
 namespace pinmalloc {
 
 // Calls `visit(const Mapping&)` in order of address. Returns false if the list could not be read to
-// its end. Uses neither the heap nor errno, and is no cancellation point.
+// its end. Uses neither the heap nor errno, and is no cancellation point. Each line is cut off to
+// fit into `line`.
 template <typename Visit>
-bool for_each_mapping(Visit visit) {
+bool for_each_mapping(std::span<char> line, Visit visit) {
     // "self" is empty once the main thread has exited.
     long file = kernel(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
     if (file < 0) file = kernel(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
     if (file < 0) return false;
 
     std::array<char, 1024> chunk;
-    std::array<char, 128> line;
     std::size_t length = 0;
     bool understood = true;
     long count = 0;
@@ -38,6 +39,13 @@ bool for_each_mapping(Visit visit) {
     }
     kernel(SYS_close, file);
     return count == 0 && understood;
+}
+
+// For a caller that needs no paths.
+template <typename Visit>
+bool for_each_mapping(Visit visit) {
+    std::array<char, 128> line;
+    return for_each_mapping(line, visit);
 }
 
 }  // namespace pinmalloc

@@ -45,6 +45,9 @@ std::optional<Mapping> parse_maps_line(std::string_view line) {
         return {};
     }
     while (line.starts_with(' ')) line.remove_prefix(1);
+    mapping.path = line;
+    mapping.readable = permissions[0] == 'r';
+    mapping.executable = permissions[2] == 'x';
     mapping.shared = permissions.back() == 's';
     mapping.device = makedev(major, minor);
     mapping.system_v = major == 0 && has_prefix(line, "/SYSV");

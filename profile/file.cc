@@ -1,14 +1,27 @@
 #include "profile/file.h"
 
 #include <cinttypes>
+#include <type_traits>
 
 namespace pinmalloc::profile {
 namespace {
 
+// printf would take most of the time.
+template <typename... Parts>
+void put(Output& output, Parts... parts) {
+    const auto put_part = [&](auto part) {
+        if constexpr (std::is_integral_v<decltype(part)>) {
+            output.put_number<10>(part);
+        } else {
+            output.put(part);
+        }
+    };
+    (put_part(parts), ...);
+}
+
 // The second pair is for all that was ever allocated. pprof leaves it out if it equals the first.
 void put_amount(Output& output, Amount amount) {
-    output.print("%" PRId64 ": %" PRId64 " [%" PRId64 ": %" PRId64 "] @", amount.blocks,
-                 amount.bytes, amount.blocks, amount.bytes);
+    put(output, amount.blocks, ": ", amount.bytes, " [", amount.blocks, ": ", amount.bytes, "] @");
 }
 
 }  // namespace
@@ -26,22 +39,22 @@ void write_profile(Output& output, Comment comment, const Sites& sites, const Ob
 
     for (const Site* site : sites.all()) {
         if (!sites.has_figures(*site)) continue;
-        output.print("# exit %" PRId64 " released %zu lost %" PRIu64 "\n", site->live.bytes,
-                     site->released, site->registrations_lost);
+        put(output, "# exit ", site->live.bytes, " released ", site->released, " lost ",
+            site->registrations_lost, "\n");
         put_amount(output, sites.at_peak(*site));
         for (const Address& frame : site->stack.frames()) {
             // gperftools' pprof steps back from each return address to its call, but for the first.
             output.put(" 0x");
-            output.put_hex(&frame == site->stack.room.data() ? frame - 1 : frame);
+            output.put_number<16>(&frame == site->stack.room.data() ? frame - 1 : frame);
         }
         output.put("\n");
     }
 
     output.put("\nMAPPED_LIBRARIES:\n");
     objects.for_each([&](const Object& object) {
-        output.print("%08" PRIxPTR "-%08" PRIxPTR " r-xp %08zx 00:00 0 ",
+        output.print("%08" PRIxPTR "-%08" PRIxPTR " r-xp %08zx 00:00 %" PRIu64 " ",
                      object.code.begin + object.shift, object.code.end + object.shift,
-                     object.file_offset);
+                     object.file_offset, object.fingerprint);
         output.put(object.path.data());
         output.put("\n");
     });

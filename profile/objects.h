@@ -7,9 +7,6 @@
 
 namespace pinmalloc::profile {
 
-// Whether a load from `address` would succeed now.
-bool is_readable(Address address);
-
 // One segment of code. It is remembered after it is unloaded, for the profile's sake.
 struct Object {
     Range code;
@@ -40,7 +37,6 @@ class Objects {
 
   private:
     bool read_maps(Address instruction);
-    bool read_line(Address instruction);
     void read_segments(Address instruction);
     const Object* remember();
 
@@ -50,9 +46,7 @@ class Objects {
 
     // Kept off the stack, which may be a coroutine's.
     Object found_;
-    std::uint64_t headers_inode_ = 0;
     Text line_{};
-    std::array<char, 4_KiB> chunk_{};
 };
 
 }  // namespace pinmalloc::profile

@@ -7,10 +7,10 @@
 
 namespace pinmalloc::profile {
 
-// Chooses the mean number of bytes between two samples. About 2,000 samples of the peak give a
-// function's share of it to a few percent. But each costs microseconds, so a program that allocates
-// much and keeps little is sampled more thinly. Samples run up a debt, which time and a rising peak
-// pay off, and the interval grows with the debt.
+// Chooses the mean number of bytes between two samples. With the help of Lottery, 500 samples of
+// the peak give a function's share of it to a few percent. But each costs microseconds, so a
+// program that allocates much and keeps little is sampled more thinly. Samples run up a debt, which
+// time and a rising peak pay off, and the interval grows with the debt.
 class Pace {
   public:
     // Needs no lock, unlike note_sample().
@@ -23,19 +23,21 @@ class Pace {
             static_cast<double>(peak - last_peak_) / static_cast<double>(finest);
         last_time_ = time;
         last_peak_ = peak;
-        debt_ = std::clamp(debt_ + 1 - earned, -savings, debt_per_step * longest_stretch);
-        const double stretch = 1 + std::max(debt_, 0.0) / debt_per_step;
-        interval_.store(static_cast<Bytes>(static_cast<double>(finest) * stretch),
+        const Bytes coarsest = std::max(1_MiB, peak / fewest_samples_of_the_peak);
+        const double debt_per_byte = debt_per_step / static_cast<double>(finest);
+        debt_ = std::clamp(debt_ + 1 - earned, -savings,
+                           static_cast<double>(coarsest - finest) * debt_per_byte);
+        interval_.store(finest + static_cast<Bytes>(std::max(debt_, 0.0) / debt_per_byte),
                         std::memory_order_relaxed);
     }
 
   private:
-    static constexpr Bytes shortest = 32_KiB;
-    static constexpr std::size_t samples_of_the_peak = 2048;
-    static constexpr Time time_per_sample = std::chrono::milliseconds(1);
-    static constexpr double savings = 256;
+    static constexpr Bytes shortest = 64_KiB;
+    static constexpr std::size_t samples_of_the_peak = 512;
+    static constexpr std::size_t fewest_samples_of_the_peak = 64;
+    static constexpr Time time_per_sample = std::chrono::milliseconds(2);
+    static constexpr double savings = 128;
     static constexpr double debt_per_step = 16;
-    static constexpr double longest_stretch = 31;
 
     std::atomic<Bytes> interval_{0};
     double debt_ = 0;

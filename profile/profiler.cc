@@ -5,8 +5,10 @@
 #include "base/mutex.h"
 #include "malloc/core/blocks.h"
 #include "malloc/core/sampling.h"
+#include "malloc/small/bins.h"
 #include "malloc/small/threads.h"
 #include "profile/file.h"
+#include "profile/lottery.h"
 #include "profile/pace.h"
 #include "report/thread_record.h"
 
@@ -17,6 +19,7 @@ using namespace heap;
 
 struct Records {
     Pace pace;
+    Lottery lottery;
     Unwinder unwinder;
     Sites sites;
 };
@@ -32,30 +35,18 @@ void map_records() {
         fatal("the profiler cannot map its %zu bytes of records", sizeof(Records));
 }
 
-// SplitMix64.
-Bytes random_below(Bytes limit) {
-    static constinit std::atomic<std::uint64_t> state{0};
-    std::uint64_t bits = state += 0x9e3779b97f4a7c15;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return (bits ^ bits >> 31) % limit;
-}
-
-// The bytes that this allocation stands for: 0 unless it is a sample. Marks lie at random gaps in
-// the stream of each thread's bytes, and a block with a mark stands for the gap that follows it. So
-// a run of allocations by one function is measured to within one gap.
-Bytes draw(Bytes size) {
+// The bytes that this allocation stands for: 0 unless it is a sample.
+Bytes draw(Bytes size, Caller caller) {
     const Bytes interval = records->pace.interval();
     if (size > largest_small_block && size >= interval) return size;
-    std::ptrdiff_t& left = bytes_until_sample;
-    if (left == 0) left = static_cast<std::ptrdiff_t>(1 + random_below(interval));  // A new thread.
-    Bytes weight = 0;
-    for (left -= static_cast<std::ptrdiff_t>(size); left <= 0;) {
-        const Bytes gap = interval / 2 + random_below(interval);
-        left += static_cast<std::ptrdiff_t>(gap);
-        weight += gap;
+    Bytes weight = size;
+    // Bins that are closed to frees must serve no allocation either: a layer is to see them all.
+    if (Bins& bins = *this_threads_bins; size <= largest_small_block && bins.takes_frees()) {
+        Bytes ration = load(bins.ration);
+        weight = Lottery::first_round(size, ration);
+        store(bins.ration, ration);
     }
-    return weight;
+    return weight != 0 ? records->lottery.second_round(weight, caller.address, size, interval) : 0;
 }
 
 // Swaps a small block for one whose free we will hear of. Under a layer we hear of all. Null if
@@ -80,7 +71,7 @@ void record(const void* block, Amount amount, Caller caller) {
 
 // Returns the block that takes its place, with its first `contents` bytes.
 void* maybe_sample(void* block, Bytes size, Bytes contents, Caller caller) {
-    const Bytes weight = block != nullptr ? draw(size) : 0;
+    const Bytes weight = block != nullptr ? draw(size, caller) : 0;
     void* sample = weight != 0 && held_locks.empty() ? set_apart(block, contents) : nullptr;
     if (sample == nullptr) return block;
     const Bytes blocks = (weight + size / 2) / size;
@@ -101,7 +92,6 @@ Amount take_sample(const void* block) {
 
 void start() {
     map_records();
-    if (Layer::outermost() == nullptr) counted_size_limit = largest_small_block + 1;
     sampling = true;
     close_allocation_fast_path();
 }
@@ -115,8 +105,11 @@ void* allocate(Request request, Caller caller) {
 
 // As a free and an allocation. The free comes first, since another thread may get the address.
 void* reallocate(void* block, Bytes size, Caller caller) {
-    const Amount old = take_sample(block);
     Layer* layer = Layer::outermost();
+    // The fast path leaves such a block as it is, and so a sample among them must stay one.
+    const Tag tag = page_map.tag(address_of(block));
+    if (layer == nullptr && tag != 0 && suits(small_block_size(block, tag), size)) return block;
+    const Amount old = take_sample(block);
     void* moved = layer != nullptr ? layer->reallocate(block, size, caller)
                                    : heap::reallocate(block, size, caller);
     if (moved == nullptr && old.bytes != 0) record(block, old, caller);

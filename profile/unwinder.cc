@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "base/readable.h"
+
 namespace pinmalloc::profile {
 namespace {
 
@@ -67,7 +69,7 @@ class Walk {
 bool ReadablePages::hold(Address address) {
     const Address page = align_down(address, 4_KiB);
     Address& known = pages_[page / 4_KiB % pages_.size()];
-    if (known != page && is_readable(page)) known = page;
+    if (known != page && is_readable(pointer_to(page))) known = page;
     return known == page && page != 0;
 }
 
@@ -83,6 +85,7 @@ void Unwinder::forget(Range released) {
 
 const Stack& Unwinder::unwind(const void* first) {
     stack_.depth = 0;
+    last_object_ = nullptr;
     Walk walk(readable_);
     for (std::size_t skipped = 0; stack_.depth < stack_.room.size() && skipped < most_own_frames;) {
         const Place& place = place_of(walk.pc);
@@ -102,7 +105,9 @@ const Unwinder::Place& Unwinder::place_of(Address return_address) {
     Place& place = places_[(return_address * 0x9e3779b97f4a7c15 >> 32) % places_.size()];
     if (place.return_address == return_address && place.generation == generation_) return place;
     place = {return_address, 0, generation_, {}};
-    if (const Object* object = objects_.at(return_address - 1)) {
+    if (last_object_ == nullptr || !last_object_->code.contains(return_address - 1))
+        last_object_ = objects_.at(return_address - 1);
+    if (const Object* object = last_object_) {
         place.shift = object->shift;
         place.rule = unwind_rule_at(object->frame_index, return_address - 1);
     }

@@ -49,8 +49,9 @@ class Unwinder {
 
     Objects objects_;
     ReadablePages readable_;
-    std::array<Place, 4096>
-        places_{};  // A cache, without which a frame would cost twenty times more.
+    // A cache, without which a frame would cost twenty times more.
+    std::array<Place, 4096> places_{};
+    const Object* last_object_ = nullptr;  // In this walk, so it is known to be loaded.
     unsigned generation_ = 0;
     Stack stack_;
 };

@@ -34,19 +34,23 @@ void* finish(void* block) {
     layer != nullptr ? layer->deallocate(block, caller) : deallocate(block, caller);
 }
 
-[[gnu::noinline]] void* refill_and_allocate(Bytes size, Caller caller) {
-    if (this_threads_bins->serves(size)) {
-        if (void* block = static_cast<ThreadCache*>(this_threads_bins)->refill(class_for(size)))
-            return finish(block);
-    }
-    return allocate_slowly(Request{size}, caller);
+// Whether the profiler need not see this realloc. A block that the bins accept is no sample.
+bool take_from_ration(const void* block, Bytes size) {
+    Bins& bins = *this_threads_bins;
+    const Bytes left = load(bins.ration);
+    if (size >= left || !bins.accepts(page_map.tag(address_of(block)))) return false;
+    store(bins.ration, left - size);
+    return true;
 }
 
 }  // namespace
 
 void* allocate_slowly(Bytes size, Caller caller) {
-    if (void* block = allocate_counted(size)) return block;
-    return refill_and_allocate(size, caller);
+    if (this_threads_bins->serves(size)) {
+        if (void* block = static_cast<ThreadCache*>(this_threads_bins)->refill(class_for(size)))
+            return finish(block);
+    }
+    return allocate_slowly(Request{size}, caller);
 }
 
 void* allocate_slowly(Request request, Caller caller) {
@@ -57,7 +61,8 @@ void* allocate_slowly(Request request, Caller caller) {
 }
 
 void* reallocate_slowly(void* block, Bytes size, Caller caller) {
-    if (is_sampling()) return finish(host.reallocate_sampled(block, size, caller));
+    if (is_sampling() && !take_from_ration(block, size))
+        return finish(host.reallocate_sampled(block, size, caller));
     Layer* layer = Layer::outermost();
     return finish(layer != nullptr ? layer->reallocate(block, size, caller)
                                    : reallocate(block, size, caller));

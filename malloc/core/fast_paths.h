@@ -18,15 +18,20 @@ void make_room_in_bin(Bin bin, Caller caller) noexcept;
 // Null if it takes the slow path.
 [[gnu::always_inline]] inline void* allocate_from_bin(Bytes size) {
     Bins& bins = *this_threads_bins;
-    return bins.serves(size) ? bins.pop(class_for(size)) : nullptr;
+    if (bins.serves(size)) [[likely]]
+        return bins.pop(class_for(size));
+    return bins.pop_from_ration(size, [size] { return class_for(size); });
 }
 
 [[gnu::always_inline]] inline void* allocate_from_bin(Bytes size, Bytes alignment) {
     // A size of 0 wraps around to the slow path.
     const bool small = size - 1 < largest_small_block && alignment <= Pages::size;
     Bins& bins = *this_threads_bins;
-    size = align_up(size, alignment);
-    return small && bins.serves(size) ? bins.pop(class_for(size, alignment)) : nullptr;
+    if (!small) return nullptr;
+    const Bytes rounded = align_up(size, alignment);
+    if (bins.serves(rounded)) [[likely]]
+        return bins.pop(class_for(rounded, alignment));
+    return bins.pop_from_ration(size, [=] { return class_for(rounded, alignment); });
 }
 
 // Always inlined, so PINMALLOC_CALLER is the caller of the exported function. Reading it only where

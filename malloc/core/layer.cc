@@ -1,6 +1,5 @@
 #include "malloc/core/layer.h"
 
-#include "malloc/core/sampling.h"
 #include "malloc/small/threads.h"
 
 namespace pinmalloc::heap {
@@ -9,7 +8,6 @@ void Layer::add(Layer& layer) {
     layer.inner_ = outermost();
     while (!outermost_.compare_exchange_weak(layer.inner_, &layer)) {
     }
-    counted_size_limit = 0;
     close_fast_paths();
 }
 

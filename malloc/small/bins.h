@@ -81,7 +81,8 @@ struct Bins {
 
     bool serves(Bytes size) const { return size < load(size_limit); }
     // False while a layer or the profiler must see the calls, and for a thread that has been idle.
-    bool is_open() const { return load(size_limit) != 0 && load(accepted[0]) != no_tag; }
+    bool is_open() const { return load(size_limit) != 0 && takes_frees(); }
+    bool takes_frees() const { return load(accepted[0]) != no_tag; }
     bool accepts(Tag tag) const { return load(accepted[class_of_tag(tag)]) == tag; }
 
     // Null if the bin is empty.
@@ -95,6 +96,17 @@ struct Bins {
             return nullptr;
         }
         return pointer_to(block);
+    }
+
+    // For the profiler, which closes the fast path, and lets the thread take a ration of bytes from
+    // its bins before it looks again. Null if that is used up, or the bin is empty.
+    template <typename ChooseBin>
+    void* pop_from_ration(Bytes size, ChooseBin choose_bin) {
+        const Bytes left = load(ration);
+        if (size >= left) return nullptr;
+        void* block = pop(choose_bin());
+        if (block != nullptr) store(ration, left - size);
+        return block;
     }
 
     enum class Push : std::uint8_t { done, overflowed, already_on_top };
@@ -119,6 +131,7 @@ struct Bins {
         return tags;
     }();
     Bytes size_limit = 0;
+    Bytes ration = 0;  // At most `largest_small_block`.
 };
 
 struct BinsWithSlots : Bins {

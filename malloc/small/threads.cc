@@ -58,6 +58,7 @@ void start(ThreadCache& cache, unsigned node, EmptiedSpans& emptied) {
         count_running(1);
     }
     cache.size_limit = size_limit;
+    if (!accepts_frees) cache.ration = 0;
     cache.start(*heap, accepts_frees, emptied);
 }
 
@@ -157,7 +158,10 @@ void close_allocation_fast_path() {
     const Locked locked(mutex);
     size_limit = 0;
     for (const List<ThreadCache>* list : {&running, &idle}) {
-        for (ThreadCache* cache : *list) std::atomic_ref(cache->size_limit).store(0);
+        for (ThreadCache* cache : *list) {
+            std::atomic_ref(cache->size_limit).store(0);
+            std::atomic_ref(cache->ration).store(0);
+        }
     }
 }
 

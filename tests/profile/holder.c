@@ -64,6 +64,17 @@ FUNCTION void hold_large(size_t bytes) {
     for (size_t i = 0; i < bytes / MIB; ++i) keep(aligned_alloc(4096, MIB));
 }
 
+FUNCTION void hold_trimmed(size_t bytes) {
+    for (size_t i = 0; i < bytes / 1000; ++i) keep(realloc(malloc(1000), 990));
+}
+
+FUNCTION void hold_among_churn(size_t bytes) {
+    for (size_t i = 0; i < bytes / 4096; ++i) {
+        for (int j = 0; j < 200; ++j) scratch(4096);
+        keep(malloc(4096));
+    }
+}
+
 FUNCTION void leak(void) { keep(malloc(5 * MIB)); }
 
 static void mixed(void) {
@@ -171,6 +182,8 @@ int main(int argc, char** argv) {
     if (strcmp(scenario, "mixed") == 0 || strcmp(scenario, "killed") == 0) mixed();
     if (strcmp(scenario, "killed") == 0) raise(SIGKILL);
     if (strcmp(scenario, "threads") == 0) threads();
+    if (strcmp(scenario, "trimmed") == 0) hold_trimmed(20 * MIB);
+    if (strcmp(scenario, "churn") == 0) hold_among_churn(100 * MIB);
     if (strcmp(scenario, "forks") == 0) forks_and_signals();
     if (strcmp(scenario, "signal") == 0) interrupted();
     if (strcmp(scenario, "realigned") == 0) realigned(argc);

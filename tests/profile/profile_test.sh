@@ -53,6 +53,12 @@ frees_by_other_threads() {
         (.exit | map(.bytes) | add | near(5))'
 }
 
+# holds SCENARIO FUNCTION MIB
+holds() {
+    profile ./holder "$1"
+    shows ".peak[0] | .function == \"$2\" and (.bytes | near($3))"
+}
+
 under_a_layer() {
     PINMALLOC_CHECK=on profile ./holder threads
     shows '(.peak[0].bytes | near(48)) and (.exit | map(.bytes) | add | near(5))'
@@ -107,6 +113,16 @@ endless_stacks() {
     "$pinmalloc" report --json heap | jq -e '.processes[0].peak_rss_bytes < 30e6'
 }
 
+rebuilt_program() {
+    cp holder rebuilt
+    profile ./rebuilt realigned
+    strip --strip-debug rebuilt
+    shows '.peak[0].function == "hold_large"'
+    $CC -O1 "$sources/holder.c" -o rebuilt -pthread -ldl
+    "$pinmalloc" report heap 2>&1 | grep 'rebuilt has changed since'
+    shows '.peak[0].function | startswith("rebuilt (changed)+0x")'
+}
+
 stripped_program() {
     strip -o stripped holder
     profile ./stripped realigned
@@ -123,7 +139,9 @@ opens_in() {
 check "the peak and the exit, by function" peak_and_exit
 check "the peak survives a kill" survives_a_kill
 check "blocks that another thread frees" frees_by_other_threads
-check "the same in the checking mode" under_a_layer
+check "blocks that realloc leaves in place" holds trimmed hold_trimmed 20
+check "blocks among 200 times as many that are freed at once" holds churn hold_among_churn 100
+check "the checking mode" under_a_layer
 check "a stack that is realigned" is_called_by realigned hold_large '["realigned", "main"]'
 if [[ $(uname -m) == x86_64 ]]; then
     check "a stack through a signal handler" is_called_by signal on_signal '["interrupted", "main"]'
@@ -135,6 +153,7 @@ check "the call that makes a cache lose its registrations" lost_registrations
 check "forks and signals while another thread is in the profiler" profile ./holder forks
 check "100,000 different stacks take little memory" endless_stacks
 check "a stripped program gives offsets" stripped_program
+check "so does one that has been rebuilt, and not wrong names" rebuilt_program
 pprof=$(command -v pprof || echo google-pprof)
 check_with "$pprof" "pprof opens it" opens_in "$pprof"
 finish

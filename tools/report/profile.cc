@@ -1,11 +1,15 @@
 // Reads what profile/file.cc writes.
-#include <algorithm>
+#include <array>
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
-#include <set>
+#include <filesystem>
 
+#include "base/message.h"
+#include "base/output.h"
+#include "profile/fingerprint.h"
 #include "tools/report/input.h"
+#include "tools/report/words.h"
 
 namespace pinmalloc::tools {
 namespace {
@@ -19,10 +23,25 @@ struct Segment {
 // By their ends.
 using Segments = std::map<std::uint64_t, Segment>;
 
-// The ranks of a job have the same few paths.
-std::string_view intern(const std::string& path) {
-    static std::set<std::string> paths;
-    return *paths.insert(path).first;
+bool was_rebuilt(const std::string& path, std::uint64_t fingerprint) {
+    std::error_code error;
+    if (fingerprint == 0 || !std::filesystem::is_regular_file(path, error)) return false;
+    std::array<char, profile::fingerprinted_bytes + 1> start{};
+    return !read_start_of(path.c_str(), start).empty() &&
+           profile::fingerprint_of(start.data()) != fingerprint;
+}
+
+// Another build's symbols would be wrong, so such an object gets a name that opens no file. The
+// ranks of a job have the same few objects.
+std::string_view name_of_object(const std::string& path, std::uint64_t fingerprint) {
+    static std::map<std::pair<std::string, std::uint64_t>, std::string> names;
+    const auto [known, is_new] = names.try_emplace({path, fingerprint}, path);
+    if (is_new && was_rebuilt(path, fingerprint)) {
+        warn("%s has changed since it was profiled, so its functions have no names",
+             printable(path).c_str());
+        known->second += " (changed)";
+    }
+    return known->second;
 }
 
 [[noreturn]] void refuse(const std::string& line) {
@@ -34,12 +53,13 @@ Segments parse_segments(std::string_view text) {
     for (std::string line; (line = take_line(text)) != "# end";) {
         Segment segment;
         std::uint64_t end = 0;
+        std::uint64_t fingerprint = 0;
         int path = 0;
-        sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %*s %n", &segment.begin,
-               &end, &segment.offset, &path);
+        sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64 " %n",
+               &segment.begin, &end, &segment.offset, &fingerprint, &path);
         if (text.empty()) throw BadInput("it is cut off");
         if (path == 0) refuse(line);
-        segment.object = intern(line.substr(path));
+        segment.object = name_of_object(line.substr(path), fingerprint);
         segments[end] = segment;
     }
     return segments;
