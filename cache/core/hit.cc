@@ -45,7 +45,8 @@ void end_hold(Entry& entry, HoldCount* count) {
 bool search_and_hit(Cache& cache, const Request& request, pinmalloc_registration& registration) {
     ReaderSlot* slot = own_slot();
     if (slot == nullptr || slot->spare_holds.refilled_top() == nullptr) return false;
-    if ((notices.pending & Notices::monitored) != 0 && monitor::may_have_unread_event()) return false;
+    if ((notices.pending & Notices::monitored) != 0 && monitor::may_have_unread_event())
+        return false;
     if (notices.need_lock()) return false;
     if (slot->fenced_hits >= most_fenced_hits) {
         slot->fenced_hits = 0;

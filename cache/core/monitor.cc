@@ -89,8 +89,9 @@ void* run(void* /*unused*/) {
     }
 }
 
-// The kernel answers EAGAIN from the start of a release until its event has been read, and otherwise
-// EFAULT, for the argument. Any other answer means that the program has closed the descriptor.
+// The kernel answers EAGAIN from the start of a release until its event has been read, and
+// otherwise EFAULT, for the argument. Any other answer means that the program has closed the
+// descriptor.
 long ask_for_unread_events() { return kernel(SYS_ioctl, file, UFFDIO_WRITEPROTECT, 0); }
 
 void wait_for_end_of_turn() {

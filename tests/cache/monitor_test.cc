@@ -144,8 +144,8 @@ TEST(what_another_monitor_has_is_registered_each_time) {
     REQUIRE(!ring.keeps(range));
 }
 
-// The kernel tells the monitors of one munmap in turn, by address, and waits for each. So ours hears
-// nothing until the other has read. In round 1 the program has closed our descriptor.
+// The kernel tells the monitors of one munmap in turn, by address, and waits for each. So ours
+// hears nothing until the other has read. In round 1 the program has closed our descriptor.
 TEST_WITH(addresses_that_are_mapped_again_before_the_monitor_is_told_are_not_stale, 2, 60) {
     const int ours = start_monitor();
     MonitoredRing ring;
