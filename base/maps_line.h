@@ -17,8 +17,8 @@ struct Mapping {
     std::uint64_t offset = 0;
     std::uint64_t device = 0;  // As makedev() gives it.
     std::uint64_t inode = 0;
-    bool system_v = false;  // A segment from shmat, whose "inode" is its identifier.
-    std::string_view path;  // Part of the line, and as short-lived.
+    bool system_v = false;    // A segment from shmat, whose "inode" is its identifier.
+    std::string_view path{};  // Part of the line, and as short-lived.
 
     bool of_file() const { return inode != 0 && !system_v; }
 };
