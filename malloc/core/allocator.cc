@@ -62,7 +62,10 @@ Bytes usable_size(const void* block) {
 
 bool trim(Bytes kept) {
     drain_all_caches(current_cache());
-    return heap_may_release() && process_heap.release_all_but(Pages::in(kept));
+    if (!heap_may_release()) return false;
+    const SlabCounts slabs = count_slabs();
+    const bool any = slabs.held - slabs.live > kept && trim_slabs();
+    return process_heap.release_all_but(Pages::in(kept)) || any;
 }
 
 void settle(Caller caller) {

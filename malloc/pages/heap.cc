@@ -292,7 +292,7 @@ Heap::Usage Heap::usage() {
         used += node.used;
         usage.retained += node.pages.retained().bytes();
         usage.retained_spans += node.pages.retained_spans();
-        usage.released += node.released.bytes();
+        usage.released += node.released;
         usage.reused += node.reused.bytes();
     });
     usage.mapped = growth_.mapped();

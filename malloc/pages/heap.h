@@ -48,6 +48,8 @@ class Heap {
     void release_surplus();
     // Returns whether anything was released.
     bool release_all_but(Pages kept);
+    // For free pages of a slab, which the caller keeps out of use meanwhile. It may do nothing.
+    bool release_part(const Span& slab, Range pages);
     // Also gives up the address space of all that is free.
     void release_everything();
 
@@ -80,7 +82,7 @@ class Heap {
         Pages used;
         Pages fresh;
         Pages reused;
-        Pages released;
+        Bytes released = 0;
         SpanList marked;
         Pages marked_pages;
         Budget::Levels reported;

@@ -47,9 +47,14 @@ void Marks::Hull::add(Range range) {
     }
 }
 
-bool Marks::find_and_remove(Range range) {
+std::uint8_t Marks::flags_in(Range range) const {
     std::uint8_t flags = 0;
     for_each_page(range, [&](Address page) { flags |= map_->flags(page); });
+    return flags;
+}
+
+bool Marks::find_and_remove(Range range) {
+    const std::uint8_t flags = flags_in(range);
     if (flags == PageMap::mapped_flag) return true;
     if (has(flags, Mark::placement)) {
         // Only a release also moves the pages. Without one, at least the policy can end.

@@ -19,6 +19,8 @@ class Marks {
         if (releases_allowed) note(Range::at(block.begin, 1), Mark::placement);
     }
 
+    bool any(Range range) const { return flags_in(range) != PageMap::mapped_flag; }
+
     // Returns false if only a release can make these free pages fit for another owner.
     bool remove(Range range) { return !range.overlaps(marked_.get()) || find_and_remove(range); }
 
@@ -42,6 +44,7 @@ class Marks {
         std::atomic<Address> end_{0};
     };
 
+    std::uint8_t flags_in(Range range) const;
     bool find_and_remove(Range range);
 
     PageMap* map_;

@@ -148,7 +148,7 @@ class Heap::Release {
                 heap_.report_levels(node, true);
                 return heap_.budget_.note_refused(pages);
         }
-        node.released += backed;
+        node.released += backed.bytes();
         // No budget would have kept a marked span.
         if (backed && !marked) heap_.budget_.note_released(backed);
     }
@@ -173,6 +173,24 @@ bool Heap::release_all_but(Pages kept) {
     release.take_marked();
     release.take_retained(Pages::in(usage().retained) - kept);
     return release.run();
+}
+
+bool Heap::release_part(const Span& slab, Range pages) {
+    PINMALLOC_ASSERT(slab.state == Span::State::slab && slab.range().contains(pages));
+    // A mark may be there for a live block's sake, and locked pages go only with their mapping.
+    if (marks_.any(pages) || os::is_locked(pages.begin)) return false;
+    Node& node = node_of(&slab);
+    {
+        const Locked locked(node.mutex);
+        node.huge_pages.before_release(pages);
+        // khugepaged would fill the frames in again.
+        growth_.advice.set(
+            {align_down(pages.begin, huge_page_size), align_up(pages.end, huge_page_size)}, false);
+    }
+    if (!report_around(pages, os::discard)) return false;
+    const Locked locked(node.mutex);
+    node.released += pages.size();
+    return true;
 }
 
 void Heap::release_everything() {

@@ -31,6 +31,16 @@ struct Bitmap {
         return found != 0;
     }
 
+    // The first bit that has this value, or else `end`.
+    std::size_t find(bool value, std::size_t begin, std::size_t end) const {
+        for (; begin < end; begin += word_bits - begin % word_bits) {
+            const Word word = value ? words[begin / word_bits] : ~words[begin / word_bits];
+            if (const Word rest = word >> begin % word_bits)
+                return std::min(end, begin + std::countr_zero(rest));
+        }
+        return end;
+    }
+
     // Calls `visit(index)` for each bit below `end` that has this value.
     template <typename Visit>
     void for_each(bool value, std::size_t end, Visit visit) const {

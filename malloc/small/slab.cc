@@ -1,5 +1,7 @@
 #include "malloc/small/slab.h"
 
+#include <utility>
+
 #include "base/message.h"
 
 namespace pinmalloc::heap {
@@ -56,6 +58,14 @@ bool Slab::try_reformat(Range span, SizeClass size_class, Survivors& record) {
     });
     free_ = static_cast<std::uint16_t>(room);
     return true;
+}
+
+Slab::FreeBlocks Slab::take_all() {
+    const FreeBlocks blocks = free_blocks_in_detail();
+    is_free_.clear(0, capacity_);
+    summary_ = 0;
+    used_ += std::exchange(free_, 0);
+    return blocks;
 }
 
 Range Slab::block_around(Address address) const {

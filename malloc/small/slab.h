@@ -17,6 +17,26 @@ class alignas(cache_line_size) Slab {
   public:
     enum class Fill : std::uint8_t { empty, sparse, dense, full };
 
+    // A copy, which needs no lock.
+    struct FreeBlocks {
+        // Calls `visit(Range)` for each run of the system's pages that holds nothing else.
+        template <typename Visit>
+        void for_each_run_of_pages(Visit visit) const {
+            for (std::size_t at = 0; (at = bitmap.find(true, at, capacity)) != capacity;) {
+                const Address first = align_up(begin + at * size, page_size());
+                at = bitmap.find(false, at, capacity);
+                const Range pages{first, align_down(begin + at * size, page_size())};
+                if (!pages.empty()) visit(pages);
+            }
+        }
+
+        Address begin;
+        Bytes size;
+        std::size_t capacity;
+        std::size_t count;
+        Bitmap bitmap;
+    };
+
     void format(Range span, SizeClass size_class);
     // Cuts a slab that is nearly empty anew, around its live blocks. Returns false, and changes
     // nothing, if they leave too little room. `record` is its survivors(), or else an empty one.
@@ -24,6 +44,9 @@ class alignas(cache_line_size) Slab {
 
     SizeClass size_class() const { return size_class_; }
     std::size_t free_blocks() const { return free_; }
+    FreeBlocks free_blocks_in_detail() const {
+        return {begin_, block_size(size_class_), capacity_, free_, is_free_};
+    }
     Address first_page() const { return align_down(begin_, Pages::size); }
     Survivors* survivors() const { return survivors_.load(std::memory_order_acquire); }
     bool is_mixed() const { return survivors() != nullptr && survivors()->bytes() != 0; }
@@ -74,6 +97,8 @@ class alignas(cache_line_size) Slab {
         used_ += count;
         return count;
     }
+
+    FreeBlocks take_all();
 
     // Takes back the first of `blocks`, and those right behind it that are this slab's too. Returns
     // how many. None of them is a survivor.

@@ -6,6 +6,7 @@
 #include "malloc/small/slab.h"
 #include "malloc/small/spin_lock.h"
 #include "malloc/small/tags.h"
+#include "malloc/system/residency.h"
 
 namespace pinmalloc::heap {
 
@@ -64,6 +65,10 @@ class SlabHeap {
     // The small block, live or free, that holds `address`. Empty if there is none.
     static Range block_around(Address address);
 
+    // Releases the pages that hold only free blocks. Call it with no lock held. Returns whether
+    // there were any.
+    bool release_free_pages(Residency& residency);
+
     void add_counts(SlabCounts& counts);
 
     SpinLock lock{LockRank::slab_heap};
@@ -94,6 +99,8 @@ class SlabHeap {
     Slab* take_slab_from(SlabHeap& donor, SizeClass size_class);
     Slab* give_up_slab(SizeClass size_class);
     Slab* give_up_reformatted_slab(SizeClass size_class);
+
+    bool release_free_pages(Slab* slab, Residency& residency);
 
     Slab* make_record();
     void recycle_record(Slab* slab);

@@ -219,6 +219,13 @@ void drain_all_caches(ThreadCache* own) {
     }
 }
 
+bool trim_slabs() {
+    Residency residency;
+    bool any = false;
+    heaps.for_each([&](SlabHeap& heap) { any |= heap.release_free_pages(residency); });
+    return any;
+}
+
 SlabCounts count_slabs() {
     const NoCheckpoint no_checkpoint;
     SlabCounts counts;

@@ -42,6 +42,9 @@ void sweep_if_time_has_passed();
 // Empties the bins of every thread. `own` is the calling thread's cache, or null.
 void drain_all_caches(ThreadCache* own);
 
+// Releases the pages between live small blocks. Returns whether there were any.
+bool trim_slabs();
+
 // Takes time in proportion to the running threads. Exact while no other thread allocates or frees.
 SlabCounts count_slabs();
 

@@ -81,6 +81,21 @@ TEST_WITH(rule_1_a_trim_reports_blocks_of_any_size_in_time, typical_sizes.size()
     REQUIRE(pins.went_in_time());
 }
 
+TEST(rule_1_and_3_hold_for_the_pages_between_small_blocks_that_stay) {
+    Pins pins;
+    std::vector<char*> blocks = allocate_many(2_MiB, 1_KiB);
+    for (std::size_t i = 16; i < blocks.size(); i += 32) pins.add(blocks[i]);
+    for (std::size_t i = 0; i < blocks.size(); i += 32) blocks[i] = nullptr;
+    free_all(blocks);
+    const OnReport handler([&](Range range) {
+        std::vector<char*> others = allocate_many(100_KiB, 1_KiB);
+        for (const char* block : others) REQUIRE(!range.contains(address_of(block)));
+        free_all(others);
+    });
+    malloc_trim(0);
+    REQUIRE(page_size() == 4_KiB ? pins.went_in_time() : pins.none_lost());
+}
+
 TEST(rule_1_a_shrinking_realloc_reports_in_time) {
     Pins pins;
     REQUIRE(realloc(pins.pinned_block(one_off), 1_MiB) != nullptr);

@@ -102,6 +102,24 @@ TEST_WITH(a_trim_returns_all_that_is_free, 2, 60) {
     ck_assert_uint_eq(pinmalloc_counter(PINMALLOC_RETAINED_BYTES), 0);
 }
 
+TEST_WITH(a_trim_returns_the_pages_between_small_blocks_that_stay, 3, 60) {
+    const Bytes size = std::array<Bytes, 3>{48, 700, 5000}[round];
+    if (page_size() > 4_KiB) skip("a page is as long as a slab");
+    const Growth growth;
+    std::vector<char*> blocks = allocate_many(96_MiB, size);
+    std::vector<char*> survivors;
+    for (std::size_t i = 0; i < blocks.size(); i += 60_KiB / size)
+        survivors.push_back(static_cast<char*>(memset(std::exchange(blocks[i], {}), 7, size)));
+    free_all(blocks);
+    blocks = std::vector<char*>();
+    REQUIRE(malloc_trim(SIZE_MAX) == 0);
+    REQUIRE(malloc_trim(0) == 1);
+    REQUIRE(malloc_trim(0) == 0);
+    ck_assert_int_lt(growth.mib(), 32);
+    for (char* block : allocate_many(96_MiB, size)) memset(block, 9, size);
+    for (const char* block : survivors) REQUIRE(all_bytes_are(7, block, size));
+}
+
 TEST(a_big_block_that_moves_does_not_take_its_memory_twice) {
     char* block = allocate(256_MiB);
     for (Bytes offset = 0; offset < 256_MiB; offset += 4_KiB)

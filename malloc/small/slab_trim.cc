@@ -1,0 +1,81 @@
+// What malloc_trim does with slabs that are still in use: it releases the pages between their live
+// blocks.
+#include <utility>
+
+#include "malloc/small/records.h"
+#include "malloc/small/slab_heap.h"
+
+namespace pinmalloc::heap {
+namespace {
+
+// Releasing an untouched page would gain nothing, and every trim would report it again.
+bool any_is_touched(Range pages, Residency& residency) {
+    return residency.touched_bytes(pages) != 0;
+}
+
+bool is_worth_a_release(const Slab::FreeBlocks& blocks, Residency& residency) {
+    bool any = false;
+    blocks.for_each_run_of_pages([&](Range run) { any = any || any_is_touched(run, residency); });
+    return any;
+}
+
+void put_back(const Slab::FreeBlocks& blocks) {
+    EmptiedSpans emptied;
+    std::array<Address, 64> batch;
+    std::size_t count = 0;
+    blocks.bitmap.for_each(true, blocks.capacity, [&](std::size_t index) {
+        batch[count++] = blocks.begin + index * blocks.size;
+        if (count == batch.size()) SlabHeap::put({batch.data(), std::exchange(count, 0)}, emptied);
+    });
+    SlabHeap::put({batch.data(), count}, emptied);
+}
+
+}  // namespace
+
+// The lock is let go for each slab, so a list is turned round once, instead of being walked. That
+// leaves its order as it was.
+bool SlabHeap::release_free_pages(Residency& residency) {
+    bool any = false;
+    const std::lock_guard locked(lock);
+    for (Class& lists : classes_) {
+        std::size_t left = 0;
+        for ([[maybe_unused]] const Slab* each : lists.dense) ++left;
+        for (; left != 0 && !lists.dense.empty(); --left) {
+            lists.dense.push_back(lists.dense.pop_front());
+            any |= release_free_pages(lists.dense.back(), residency);
+        }
+        for (left = lists.sparse_count; left != 0 && !lists.sparse.empty(); --left) {
+            Slab* oldest = lists.sparse.back();
+            lists.sparse.remove(oldest);
+            lists.sparse.push_front(oldest);
+            any |= release_free_pages(oldest, residency);
+        }
+    }
+    return any;
+}
+
+// During the release the free blocks count as used, so no thread can be handed one.
+bool SlabHeap::release_free_pages(Slab* slab, Residency& residency) {
+    Slab::FreeBlocks blocks = slab->free_blocks_in_detail();
+    lock.unlock();
+    const bool is_worth_it = is_worth_a_release(blocks, residency);
+    lock.lock();
+    // The record may have gone to another heap meanwhile, or out of use.
+    if (!is_worth_it || page_map.slab(blocks.begin) != slab || slab->owner != this) return false;
+    if (slab->free_blocks() == 0) return false;
+    blocks = slab->take_all();
+    classes_[slab->size_class()].free_blocks -= blocks.count;
+    relist(slab, Slab::Fill::full);
+    const Span& span = *span_of(*slab);
+    lock.unlock();
+
+    bool any = false;
+    blocks.for_each_run_of_pages([&](Range run) {
+        if (any_is_touched(run, residency)) any |= process_heap.release_part(span, run);
+    });
+    put_back(blocks);
+    lock.lock();
+    return any;
+}
+
+}  // namespace pinmalloc::heap
