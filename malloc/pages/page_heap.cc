@@ -9,6 +9,7 @@ constexpr std::size_t descriptors_per_call = 4;
 // Bounds on the search for a run of retained and clean spans.
 constexpr unsigned runs_to_try = 4;
 constexpr unsigned longest_run = 16;
+constexpr Pages longest_isolated = Pages::in(1_MiB);
 
 bool is_free(const Span* span) {
     return span != nullptr && (span->state == State::retained || span->state == State::clean);
@@ -140,10 +141,28 @@ void PageHeap::put(Span* span, State state) {
     }
     span->state = state;
     insert(span);
+    if (isolated_count_ != isolated_.size() && is_isolated(span))
+        isolated_[isolated_count_++] = span;
+}
+
+// A slab that outlives its neighbours leaves a short retained span among released pages. If those
+// stayed, they would come to fill the budget, and keep every frame from having a huge page again.
+bool PageHeap::is_isolated(const Span* span) const {
+    if (span->state != State::retained || span->pages() > longest_isolated) return false;
+    const Span* before = free_span_ending_at(span->begin);
+    const Span* after = free_span_beginning_at(span->end);
+    return before != nullptr && after != nullptr;  // A retained one would have merged with it.
+}
+
+Span* PageHeap::next_to_release() {
+    while (isolated_count_ != 0) {
+        if (Span* span = isolated_[--isolated_count_]; is_isolated(span)) return span;
+    }
+    return retained_.longest();
 }
 
 Span* PageHeap::take_retained(Pages pages) {
-    Span* span = retained_.longest();
+    Span* span = next_to_release();
     if (span == nullptr) return nullptr;
     const Bytes size = std::min(span->pages(), Pages::to_hold(pages.bytes())).bytes();
     span = carve(span, {span->end - size, span->end}).span;

@@ -55,8 +55,9 @@ class PageHeap {
     // `state` is `retained` or `clean`.
     void put(Span* span, Span::State state);
 
-    // Takes up to `pages` of the longest retained span out of reach, for release; null if there is
-    // none. The end goes, since allocation prefers the beginning.
+    // Takes up to `pages` of a retained span out of reach, for release; null if there is none. An
+    // isolated one comes first, then the longest. The end goes, since allocation prefers the
+    // beginning.
     Span* take_retained(Pages pages);
     Span* take_clean();
     // A span with the clean ones on either side of it.
@@ -75,6 +76,8 @@ class PageHeap {
     bool is_own_and_free(const Span* span) const;
     Address find_place(Pages pages, Bytes alignment, Span*& first);
     bool spares(const Span* retained, Pages pages);
+    bool is_isolated(const Span* span) const;
+    Span* next_to_release();
     Taken carve(Span* first, Range range);
     void insert(Span* span);
     Span* new_span(Range range, Span::State state);
@@ -87,6 +90,9 @@ class PageHeap {
     Arena arena_;
     FreeSpans retained_;
     FreeSpans clean_;
+    // Hints: these were isolated when they were freed.
+    std::array<Span*, 64> isolated_{};
+    std::size_t isolated_count_ = 0;
 };
 
 }  // namespace pinmalloc::heap
