@@ -14,6 +14,9 @@ namespace {
 // Each border between frames of different advice costs a kernel mapping.
 constexpr long most_borders = 8000;
 
+// A smaller heap lies within the reach of the TLB, and its last huge page would be much of it.
+constexpr Bytes least_heap = 6_MiB;
+
 struct alignas(2) System {
     enum class Mode : std::uint8_t { unknown, never, on_advice, always } mode;
     bool has_rings;
@@ -101,6 +104,7 @@ Range HugePages::choose(const Request& request) {
         evidence.touched = evidence.looks = 0;
         frames.begin = evidence.probe.end;
     }
+    if (heap_size_ < least_heap && !big) return {};
     Range huge = frames.intersection(Range::at(frames.begin, evidence.credit));
     evidence.credit -= huge.size();
     if (lockable_ < ample_lockable_memory) huge = {};

@@ -204,3 +204,8 @@ TEST(big_blocks_get_huge_pages_on_credit_until_they_prove_sparse) {
     REQUIRE(program.grow(32_MiB, huge_page_size) == 0);
     REQUIRE(program.grow(64_MiB, 0) >= 62_MiB);
 }
+
+TEST(a_small_heap_gets_no_huge_pages) {
+    GrowingProgram program;
+    for (int i = 0; i < 2; ++i) REQUIRE(program.grow(huge_page_size, huge_page_size) == 0);
+}
