@@ -37,12 +37,12 @@ void Retention::note_fresh(Pages pages, Time now) {
     if (!missed) return;
     released_ -= missed;
     if (std::exchange(released_last_, false)) ++round_trips_;
-    if (round_trips_ < round_trips_of_a_habit) return;
-    if (cut_period_start_ != Time{}) {
+    const bool is_habit = round_trips_ >= round_trips_of_a_habit;
+    if (is_habit && cut_period_start_ != Time{}) {
         longest_cycle_ = std::min(now - std::exchange(cut_period_start_, {}), memory_span);
     }
     // Twice as much, since retained pages seldom lie as the next request would have them.
-    earned_ += missed * 2;
+    (is_habit ? earned_ : on_trial_) += missed * 2;
     period_start_ = now;
 }
 
@@ -58,6 +58,7 @@ void Retention::review(Pages retained, Time now) {
     const Pages cut = earned_ - needed;
     if (cut > earned_ / 2 && cut_period_start_ == Time{}) cut_period_start_ = period_start_;
     earned_ -= cut;
+    on_trial_ = std::min(on_trial_, needed);
     period_start_ = now;
     lowest_retained_ = highest_retained_ = retained;
 }
@@ -65,7 +66,7 @@ void Retention::review(Pages retained, Time now) {
 Pages Retention::budget(Pages used) const {
     // Near the peak, retained pages that fit no request would only raise that peak.
     const Pages footprint_limit = peak_used_ + peak_used_ / 4 + allowance / 4;
-    return std::min(allowance + earned_, footprint_limit - used);
+    return std::min(allowance + earned_ + std::min(on_trial_, used), footprint_limit - used);
 }
 
 }  // namespace pinmalloc::heap

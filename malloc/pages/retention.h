@@ -35,7 +35,9 @@ class Retention {
     void note_released(Pages pages, Time now);
 
     // When the budget is next checked against what the program needed; never if none was earned.
-    Time next_review() const { return earned_ ? period_start_ + period() : Time::max(); }
+    Time next_review() const {
+        return earned_ + on_trial_ ? period_start_ + period() : Time::max();
+    }
     void review(Pages retained, Time now);
 
     Pages budget(Pages used) const;
@@ -44,6 +46,9 @@ class Retention {
     Time period() const { return std::max<Time>(std::chrono::seconds(1), 2 * longest_cycle_); }
 
     Pages earned_;
+    // Earned before there was a habit. It counts only up to the memory in use, which bounds the
+    // loss.
+    Pages on_trial_;
     Pages peak_used_;
 
     // Pages are counted, not followed one by one: any fresh page takes back a released one.

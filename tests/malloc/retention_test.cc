@@ -72,6 +72,16 @@ TEST(what_is_used_once_or_twice_goes_back) {
     }
 }
 
+TEST(what_comes_back_once_stays_only_beside_as_much_in_use_and_not_for_long) {
+    Simulation heap;
+    heap.allocate(buffer);
+    REQUIRE(heap.use(buffer, 0s) && !heap.use(buffer, 0s));
+    Simulation emptied = heap;
+    emptied.free(buffer);
+    heap.wait(3s);
+    REQUIRE(heap.retained <= Retention::allowance && emptied.retained <= Retention::allowance);
+}
+
 TEST(a_buffer_of_any_size_in_a_quick_loop_stays_after_four_rounds) {
     test::Choices choices(0);
     for (int trial = 0; trial < 200; ++trial) {
