@@ -103,11 +103,39 @@ class alignas(cache_line_size) Slab {
     // Takes back the first of `blocks`, and those right behind it that are this slab's too. Returns
     // how many. None of them is a survivor.
     std::size_t put(std::span<const Address> blocks) {
+        const Bytes extent = capacity_ * block_size(size_class_);
+        const bool is_alone = blocks.size() == 1 || blocks[1] - begin_ >= extent;
+        if (blocks.front() - begin_ >= extent) [[unlikely]]
+            refuse(blocks.front());
+        const std::size_t count = is_alone ? put_one(blocks.front()) : put_run(blocks, extent);
+        PINMALLOC_ASSERT(count <= used_);
+        free_ += count;
+        used_ -= count;
+        return count;
+    }
+
+    // The same for one block of a mixed slab, which may be a survivor.
+    void put_into_mixed(Address block);
+
+    std::atomic<SlabHeap*> owner{nullptr};
+    // The heap's growth, in pages, when it last became sparse or was allocated from.
+    std::uint32_t stamp = 0;
+
+  private:
+    std::size_t put_one(Address block) {
+        const std::size_t index = (block - begin_) * reciprocal_ >> 32;
+        if (begin_ + index * block_size(size_class_) != block || is_free_.test(index)) [[unlikely]]
+            refuse(block);
+        is_free_.word_of(index) |= Bitmap::bit(index);
+        summary_ |= Bitmap::bit(index / Bitmap::word_bits);
+        return 1;
+    }
+
+    // Neighbours often come in a row, so a word of the bitmap stays in a register for them.
+    std::size_t put_run(std::span<const Address> blocks, Bytes extent) {
         const Bytes size = block_size(size_class_);
         const std::uint64_t reciprocal = reciprocal_;
-        const Bytes extent = capacity_ * size;
         std::size_t count = 0;
-        // Neighbours often come in a row, so a word of the bitmap stays in a register for them.
         for (Bytes offset = 0;
              count != blocks.size() && (offset = blocks[count] - begin_) < extent;) {
             const std::size_t at = (offset * reciprocal >> 32) / Bitmap::word_bits;
@@ -125,22 +153,9 @@ class alignas(cache_line_size) Slab {
             is_free_.words[at] = bits;
             summary_ |= Bitmap::bit(at);
         }
-        if (count == 0) [[unlikely]]
-            refuse(blocks.front());
-        PINMALLOC_ASSERT(count <= used_);
-        free_ += count;
-        used_ -= count;
         return count;
     }
 
-    // The same for one block of a mixed slab, which may be a survivor.
-    void put_into_mixed(Address block);
-
-    std::atomic<SlabHeap*> owner{nullptr};
-    // The heap's growth, in pages, when it last became sparse or was allocated from.
-    std::uint32_t stamp = 0;
-
-  private:
     void lay_out(Address begin, Address end, SizeClass size_class);
     Range block(std::size_t index) const {
         return Range::at(begin_ + index * block_size(size_class_), block_size(size_class_));
