@@ -1,6 +1,7 @@
 #include "malloc/core/fast_paths.h"
 
 #include <cerrno>
+#include <cstring>
 
 #include "malloc/core/host.h"
 #include "malloc/core/layer.h"
@@ -43,6 +44,20 @@ bool take_from_ration(const void* block, Bytes size) {
     return true;
 }
 
+[[gnu::noinline]] void* reallocate_generally(void* block, Bytes size, Caller caller) {
+    if (is_sampling() && !take_from_ration(block, size))
+        return finish(host.reallocate_sampled(block, size, caller));
+    Layer* layer = Layer::outermost();
+    return finish(layer != nullptr ? layer->reallocate(block, size, caller)
+                                   : reallocate(block, size, caller));
+}
+
+[[gnu::always_inline]] inline void put_into_bin(Bins& bins, Bin bin, void* block, Caller caller) {
+    const Bins::Push pushed = bins.push(bin, block);
+    if (pushed == Bins::Push::already_on_top) misuse::double_free(block);
+    if (pushed == Bins::Push::overflowed) make_room_in_bin(bin, caller);
+}
+
 }  // namespace
 
 void* allocate_slowly(Bytes size, Caller caller) {
@@ -60,12 +75,18 @@ void* allocate_slowly(Request request, Caller caller) {
     return finish(layer != nullptr ? layer->allocate(request, caller) : allocate(request, caller));
 }
 
+// The commonest case comes first: the block moves from one bin to another.
 void* reallocate_slowly(void* block, Bytes size, Caller caller) {
-    if (is_sampling() && !take_from_ration(block, size))
-        return finish(host.reallocate_sampled(block, size, caller));
-    Layer* layer = Layer::outermost();
-    return finish(layer != nullptr ? layer->reallocate(block, size, caller)
-                                   : reallocate(block, size, caller));
+    Bins& bins = *this_threads_bins;
+    const Tag tag = page_map.tag(address_of(block));
+    if (!bins.accepts(tag) || !bins.serves(size)) return reallocate_generally(block, size, caller);
+    const Bytes old_size = block_size(class_of_tag(tag));
+    const Bytes wanted = size > old_size ? with_room_to_grow(old_size, size) : size;
+    void* moved = bins.serves(wanted) ? bins.pop(class_for(wanted)) : nullptr;
+    if (moved == nullptr) return reallocate_generally(block, size, caller);
+    memcpy(moved, block, std::min(size, old_size));
+    put_into_bin(bins, class_of_tag(tag), block, caller);
+    return moved;
 }
 
 // The commonest reasons come first: the block is another heap's, or lies in a mixed slab.
@@ -77,10 +98,7 @@ void deallocate_slowly(void* block, Caller caller) noexcept {
     const bool reusable = tag != no_tag && bins.accepts(tag);
     if (!reusable && (tag == no_tag || !stays_with_its_heap(class_of_tag(tag))))
         return deallocate_generally(block, caller);
-    const Bin bin = reusable ? class_of_tag(tag) : remote_bin;
-    const Bins::Push pushed = bins.push(bin, block);
-    if (pushed == Bins::Push::already_on_top) misuse::double_free(block);
-    if (pushed == Bins::Push::overflowed) make_room_in_bin(bin, caller);
+    put_into_bin(bins, reusable ? class_of_tag(tag) : remote_bin, block, caller);
 }
 
 void make_room_in_bin(Bin bin, Caller caller) noexcept {

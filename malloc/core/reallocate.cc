@@ -19,6 +19,7 @@ bool resize_in_place(Span* span, Bytes size, Caller caller) {
         // A block that grows by small steps gets room for more, which spares it the heap's lock.
         const Pages roomy = Pages::to_hold((span->pages() + span->pages() / 8).bytes());
         if (!process_heap.resize_large(span, pages, std::max(pages, roomy))) return false;
+        settle(caller);  // What is retained may now raise the peak too far.
     }
     // What is left over is room to grow, unless the program is cutting the block down.
     const bool cut = size < std::exchange(span->requested, size);
@@ -34,9 +35,9 @@ struct Home {
     Range dirty{0, UINTPTR_MAX};
 };
 
-// A block that grows by small steps gets room for more, which keeps the copying linear.
+// A large block gets more room to grow than a small one.
 Home try_grow(Bytes old_size, Bytes size) {
-    const Bytes small = std::max(size, old_size + old_size / 4);
+    const Bytes small = with_room_to_grow(old_size, size);
     if (small <= largest_small_block) return {try_allocate({small})};
     const Bytes roomy = std::max(size, old_size + old_size / 2);
     const PageHeap::Taken taken = take_large_block(roomy, least_alignment, Heap::Use::growing);

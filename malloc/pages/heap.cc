@@ -81,6 +81,7 @@ bool Heap::resize_large(Span* span, Pages least, Pages most) {
         if (lacks() != 0 && next != nullptr && next->state == State::cached &&
             place.node == span->node)
             put(node, caches_.take_own(place));
+        if (lacks() != 0 && is_better_moved(place, span, least)) return report_levels(node), false;
         if (lacks() != 0) {
             const Address at = node.pages.free_until(span);
             add_pages(node, growth_.grow_at(at, lacks(), least.bytes()));
@@ -94,6 +95,13 @@ bool Heap::resize_large(Span* span, Pages least, Pages most) {
     }
     report_levels(node);
     return true;
+}
+
+// One copy into retained pages is cheaper than faults for several times as much.
+bool Heap::is_better_moved(Place place, const Span* span, Pages pages) {
+    return pages >= PageHeap::buffer_size && place.node == span->node &&
+           !needs_untouched_pages(place, pages * 2) &&
+           node_of(span).pages.retains(pages * 4, Pages::size);
 }
 
 Span* Heap::free_front(Span* span, Address at) {

@@ -103,6 +103,7 @@ class Heap {
     PageHeap::Taken take(Place place, Pages pages, Bytes alignment, Use use);
     PageHeap::Taken take_from_any_node(Pages pages, Bytes alignment);
     bool needs_untouched_pages(Place place, Pages pages) const;
+    bool is_better_moved(Place place, const Span* span, Pages pages);
     Address end_before_gap(Node& node, const Span* span, Pages pages);
     bool add_pages(Node& node, Range range);
     void count_taken(Node& node, const PageHeap::Taken& taken, Range pages, Use use);

@@ -36,8 +36,8 @@ struct alignas(64) Span {
     Relaxed<State> state;
     std::uint8_t node = 0;     // A descriptor belongs to one page heap for good.
     std::uint16_t offset = 0;  // Where in the first page a large block begins.
-    Bytes requested =
-        0;  // What the program last asked of this block. The rest may be room to grow.
+    // What the program last asked of this block. The rest may be room to grow.
+    Bytes requested = 0;
 };
 
 static_assert(sizeof(Span) == 64);

@@ -108,4 +108,9 @@ constexpr bool suits(Bytes block, Bytes size) {
     return size <= block && size + size / 2 + least_alignment >= block;
 }
 
+// A block that grows by small steps gets room for more, which keeps the copying linear.
+constexpr Bytes with_room_to_grow(Bytes block, Bytes size) {
+    return std::max(size, block + block / 4);
+}
+
 }  // namespace pinmalloc::heap

@@ -136,6 +136,22 @@ TEST(a_big_block_that_moves_does_not_take_its_memory_twice) {
     ck_assert_int_lt(usage.ru_maxrss / 1024, 256 + 100);
 }
 
+// Where it starts decides whether it grows into the pages that the last round left, or away from
+// them.
+TEST(a_block_that_grows_in_every_round_does_not_take_its_memory_twice) {
+    const Growth growth;
+    for (int i = 0; i < 12; ++i) {
+        char* block = nullptr;
+        for (Bytes old = 0, size = 4_KiB; size < 100_MiB; old = size, size += size / 8) {
+            block = static_cast<char*>(realloc(block, size));
+            REQUIRE(block != nullptr);
+            memset(block + old, 1, size - old);
+            ck_assert_int_lt(growth.mib(), 150);
+        }
+        free(block);
+    }
+}
+
 TEST(a_trim_with_nothing_to_release_says_so) {
     force_a_release();
     REQUIRE(malloc_trim(0) == 0);
