@@ -35,7 +35,11 @@ class Budget {
     // Capacity for per-CPU caches. Returns how much of it can be had.
     Pages grant(Pages wanted);
     void take_back(Pages granted);
-    bool has_granted_too_much() const { return granted_ > Pages(most_granted_); }
+    // The free memory wavers, and caches that have all they may should not be emptied for that.
+    bool has_granted_too_much() const {
+        const Pages most = most_granted_;
+        return granted_ > most + most / 8;
+    }
 
     bool exceeded() const { return exceeded_; }
     Surplus surplus();

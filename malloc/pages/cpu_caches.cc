@@ -52,14 +52,25 @@ bool CpuCaches::Cache::gives_way(Pages request, Budget::Time now) {
     return true;
 }
 
-Span* CpuCaches::take(Place place, Pages least, Pages most, Bytes alignment) {
+// A cache cannot split a span, and one of every length would take many times the working set. So a
+// longer span serves, and the excess counts as the cache's until the block is freed.
+bool CpuCaches::Cache::try_lend(Span* span, Pages request) {
+    const Pages excess = span->pages() - request;
+    if (span->pages() > request * 4 || Pages{lent} + excess > capacity / 2) return false;
+    span->excess = excess;
+    span->lender = &lent;
+    lent += excess.count;
+    return true;
+}
+
+Span* CpuCaches::take(Place place, Pages least, Pages most, Bytes alignment, bool may_lend) {
     Cache& cache = own(place);
     const Visit visit(cache);
     if (!visit || cache.node != place.node) return nullptr;
     cache.used_lately = true;
     Span* span = cache.spans.best_fit(least, alignment);
-    if (span != nullptr && span->pages() <= most &&
-        align_down(span->begin, alignment) == span->begin) {
+    if (span != nullptr && align_down(span->begin, alignment) == span->begin &&
+        (span->pages() <= most || (may_lend && cache.try_lend(span, least)))) {
         PINMALLOC_ASSERT(span->state == Span::State::cached && span->node == place.node);
         cache.spans.remove(span);
         cache.reused = cache.reused + span->pages();
@@ -82,7 +93,7 @@ SpanList CpuCaches::put(Place place, Span* span) {
         cache.evict({}, evicted);
         cache.node = place.node;
     }
-    if (visit && cache.spans.total() + span->pages() <= cache.capacity) {
+    if (visit && cache.spans.total() + Pages{cache.lent} + span->pages() <= cache.capacity) {
         cache.used_lately = true;
         cache.spans.insert(span);
         return evicted;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "base/pool.h"
 #include "malloc/pages/budget.h"
 #include "malloc/pages/free_spans.h"
@@ -31,8 +33,12 @@ class CpuCaches {
 
     constexpr explicit CpuCaches(Budget& budget) : budget_(&budget) {}
 
-    // A span of `least` to `most` pages, or null.
-    Span* take(Place place, Pages least, Pages most, Bytes alignment);
+    // A span of `least` to `most` pages, or null. If `may_lend`, it can be longer still.
+    Span* take(Place place, Pages least, Pages most, Bytes alignment, bool may_lend = false);
+    // Before a block's span is freed or resized.
+    static void end_loan(Span* span) {
+        if (span->excess) *span->lender -= std::exchange(span->excess, {}).count;
+    }
     // These return the spans that the caller must put into their page heaps.
     SpanList put(Place place, Span* span);
     SpanList take_own(Place place);
@@ -51,6 +57,7 @@ class CpuCaches {
         enum class Wanted : std::uint8_t { unknown, taken, missed };
 
         void evict(Pages kept, SpanList& evicted);
+        bool try_lend(Span* span, Pages request);
         bool gives_way(Pages request, Budget::Time now);
 
         std::atomic<bool> busy{false};
@@ -62,6 +69,7 @@ class CpuCaches {
         Pages capacity;
         Pages overflowed;  // And not missed since.
         Pages low_water;
+        std::atomic<std::size_t> lent{0};  // Pages. Any thread may lower it.
         Relaxed<Pages> held;
         Relaxed<std::size_t> count;
         Relaxed<Pages> reused;

@@ -21,7 +21,7 @@ constexpr Pages always_mapped_by_glibc = Pages::in(32_MiB);
 PageHeap::Taken Heap::allocate_large(Pages pages, Bytes alignment, Use use) {
     const Place place = place_();
     Span* span = pages <= CpuCaches::longest_span
-                     ? caches_.take(place, pages, pages + pages / 4, alignment)
+                     ? caches_.take(place, pages, pages + pages / 4, alignment, use != Use::zeroed)
                      : nullptr;
     if (span == nullptr) return take(place, pages, alignment, use);
     span->state = State::large;
@@ -35,6 +35,7 @@ bool Heap::free_large(Address block) {
         span->state.exchange(State::cached) != State::large) {
         return false;
     }
+    CpuCaches::end_loan(span);
     const Place place = place_();
     if (span->pages() >= always_mapped_by_glibc &&
         (needs_untouched_pages(place, span->pages()) ||
@@ -63,6 +64,7 @@ void Heap::free_slab(Span* slab) {
 
 bool Heap::resize_large(Span* span, Pages least, Pages most) {
     PINMALLOC_ASSERT(span->state == State::large && least <= most);
+    CpuCaches::end_loan(span);
     const Place place = place_();
     Node& node = node_of(span);
     const Locked locked(node.mutex);
@@ -105,6 +107,7 @@ bool Heap::is_better_moved(Place place, const Span* span, Pages pages) {
 }
 
 Span* Heap::free_front(Span* span, Address at) {
+    CpuCaches::end_loan(span);
     Node& node = node_of(span);
     const Locked locked(node.mutex);
     if (!node.pages.prepare()) return nullptr;

@@ -200,6 +200,7 @@ void PageHeap::widen(Span* span, Range range) {
 }
 
 void PageHeap::forget(Span* span) {
+    PINMALLOC_ASSERT(!span->excess);
     span->state = State::unused;
     unused_.push_front(span);
     ++unused_count_;

@@ -38,6 +38,8 @@ struct alignas(64) Span {
     std::uint16_t offset = 0;  // Where in the first page a large block begins.
     // What the program last asked of this block. The rest may be room to grow.
     Bytes requested = 0;
+    Pages excess;  // By which a per-CPU cache's span was too long for this block.
+    std::atomic<std::size_t>* lender = nullptr;  // That cache's sum of those.
 };
 
 static_assert(sizeof(Span) == 64);

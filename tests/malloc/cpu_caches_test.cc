@@ -56,6 +56,21 @@ TEST(a_cached_block_serves_a_slightly_shorter_request_whole) {
     REQUIRE(taken.span->range() == block && taken.dirty == block);
 }
 
+TEST(it_serves_a_much_shorter_one_whole_up_to_half_the_capacity) {
+    const Range block = cache_a_block();
+    for (int i = 0; i < 5; ++i) {
+        REQUIRE(allocate(size / 2) == block);
+        free(block);
+    }
+    REQUIRE(is_cached(block) && allocate(192_KiB).size() == 192_KiB);
+}
+
+TEST(but_not_one_that_must_be_cleared) {
+    cache_a_block();
+    const Pages half = Pages::in(size / 2);
+    REQUIRE(the_heap.allocate_large(half, Pages::size, Heap::Use::zeroed).span->pages() == half);
+}
+
 TEST(its_pages_serve_any_other_request_before_fresh_ones_do) {
     const Range block = cache_a_block();
     REQUIRE(is_cached(block) && allocate(128_KiB) == Range::at(block.begin, 128_KiB));

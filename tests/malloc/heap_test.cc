@@ -90,7 +90,8 @@ class Model {
         const Pages pages = some_pages();
         const Bytes alignment = Pages::size << (choices_.one_in(8) ? choices_.below(12) : 0);
         const PageHeap::Taken taken = the_heap.allocate_large(pages, alignment);
-        REQUIRE(taken.span->pages() >= pages && taken.span->pages() <= pages + pages / 4);
+        REQUIRE(taken.span->pages() >= pages && taken.span->excess <= pages * 3);
+        REQUIRE(taken.span->pages() <= pages + std::max(pages / 4, taken.span->excess));
         REQUIRE(taken.span->begin % alignment == 0 && taken.span->node == here.node);
         live_.push_back(taken.span);
         move_in(taken.span->range(), taken.dirty);
