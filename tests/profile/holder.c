@@ -75,6 +75,19 @@ FUNCTION void hold_among_churn(size_t bytes) {
     }
 }
 
+#define FOUR_TIMES(step) step step step step
+FUNCTION void hold_at_256_places(void) {
+    FOUR_TIMES(FOUR_TIMES(FOUR_TIMES(FOUR_TIMES(keep(malloc(60000));))))
+}
+
+/* The samples are far apart by the time that those places call again. */
+static void returning(void) {
+    hold_at_256_places();
+    free_all();
+    keep(malloc(512 * MIB));
+    hold_at_256_places();
+}
+
 FUNCTION void leak(void) { keep(malloc(5 * MIB)); }
 
 static void mixed(void) {
@@ -184,6 +197,7 @@ int main(int argc, char** argv) {
     if (strcmp(scenario, "threads") == 0) threads();
     if (strcmp(scenario, "trimmed") == 0) hold_trimmed(20 * MIB);
     if (strcmp(scenario, "churn") == 0) hold_among_churn(100 * MIB);
+    if (strcmp(scenario, "returning") == 0) returning();
     if (strcmp(scenario, "forks") == 0) forks_and_signals();
     if (strcmp(scenario, "signal") == 0) interrupted();
     if (strcmp(scenario, "realigned") == 0) realigned(argc);

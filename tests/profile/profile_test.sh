@@ -59,6 +59,12 @@ holds() {
     shows ".peak[0] | .function == \"$2\" and (.bytes | near($3))"
 }
 
+# They hold 15 MiB, which is as many samples.
+early_callers_are_not_inflated() {
+    profile ./holder returning
+    shows '(.peak | of("hold_at_256_places").bytes // 0) < 48 * 1048576'
+}
+
 under_a_layer() {
     PINMALLOC_CHECK=on profile ./holder threads
     shows '(.peak[0].bytes | near(48)) and (.exit | map(.bytes) | add | near(5))'
@@ -141,6 +147,7 @@ check "the peak survives a kill" survives_a_kill
 check "blocks that another thread frees" frees_by_other_threads
 check "blocks that realloc leaves in place" holds trimmed hold_trimmed 20
 check "blocks among 200 times as many that are freed at once" holds churn hold_among_churn 100
+check "places that were first seen while the heap was small" early_callers_are_not_inflated
 check "the checking mode" under_a_layer
 check "a stack that is realigned" is_called_by realigned hold_large '["realigned", "main"]'
 if [[ $(uname -m) == x86_64 ]]; then
