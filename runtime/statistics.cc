@@ -67,7 +67,7 @@ void wait_for_next_step() {
         const bool any_file = std::ranges::any_of(
             products, [](const Product& each) { return each.wanted && *each.pattern() != '\0'; });
         const Bytes peak = heap::process_heap.peak_used();
-        heap::noteworthy_peak = any_file ? peak + std::max(peak / 11, 1536_KiB) : SIZE_MAX;
+        heap::noteworthy_peak = any_file ? peak + std::max(peak / 11, 1_MiB) : SIZE_MAX;
     }
 }
 

@@ -68,11 +68,12 @@ int write_file(const char* path, int flags, unsigned mode, StatisticsFile::Write
 
 // A rename over a file makes ext4 and Btrfs start to write to the disk, which takes several times
 // as long as all the rest. An exchange does not, and leaves the old file under the name `from`.
-int move_into_place(const char* from, const char* to) {
+// NFS and Lustre refuse it.
+int move_into_place(const char* from, const char* to, bool over_a_file) {
     const auto rename = [&](unsigned flags) {
         return error_of(kernel(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, flags));
     };
-    return rename(RENAME_EXCHANGE) == 0 ? 0 : rename(0);
+    return over_a_file && rename(RENAME_EXCHANGE) == 0 ? 0 : rename(0);
 }
 
 bool is_a_stream(const struct stat& file) {
@@ -111,19 +112,23 @@ int StatisticsFile::update(Writer writer, std::uint64_t size) {
     if (other && other->pid != pid && other->size > size) return 0;
     const Claim claim = other ? Claim{other->first_pid, other->first_start, pid, size}
                               : Claim{pid, start_of(pid), pid, size};
-    return replace(writer, claim, exists ? old.st_mode & 0666 : 0666);
+    return replace(writer, claim, exists ? &old : nullptr);
 }
 
 // The temporary file is hidden, so that no wildcard finds one that a kill has left.
-int StatisticsFile::replace(Writer writer, const Claim& claim, unsigned mode) {
+int StatisticsFile::replace(Writer writer, const Claim& claim, const struct stat* old) {
     const char* base = strrchr(path_.data(), '/') + 1;
     const std::size_t length =
         snprintf(temporary.data(), temporary.size(), "%.*s.%.200s.%d",
                  static_cast<int>(base - path_.data()), path_.data(), base, claim.pid);
     if (length >= temporary.size()) return ENAMETOOLONG;
-    int error = write_file(temporary.data(), O_EXCL, mode, writer, &claim);
-    if (error == 0) error = move_into_place(temporary.data(), path_.data());
-    kernel(SYS_unlinkat, AT_FDCWD, temporary.data(), 0);
+    const unsigned mode = old != nullptr ? old->st_mode & 0666 : 0666;
+    const auto write = [&] { return write_file(temporary.data(), O_EXCL, mode, writer, &claim); };
+    const auto remove = [] { return kernel(SYS_unlinkat, AT_FDCWD, temporary.data(), 0) == 0; };
+    int error = write();
+    if (error == EEXIST && remove()) error = write();  // An earlier process had our id.
+    if (error == 0) error = move_into_place(temporary.data(), path_.data(), old != nullptr);
+    remove();
     return error;
 }
 

@@ -1,6 +1,8 @@
 // A file that a process writes again and again, and that a kill never leaves half written.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <climits>
 
 #include "base/output.h"
@@ -36,7 +38,7 @@ class StatisticsFile {
     int finish(Writer writer, std::uint64_t size);
 
   private:
-    int replace(Writer writer, const Claim& claim, unsigned mode);
+    int replace(Writer writer, const Claim& claim, const struct stat* old);
     int write_in_place(Writer writer);
 
     std::array<char, PATH_MAX> path_{};

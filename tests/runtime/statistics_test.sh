@@ -78,7 +78,7 @@ peak_is() { jq -e ".peak_used_bytes / 1048576 / $2 | . > 0.9 and . < 1.1" "$1"; 
 
 survives_a_kill() {
     local size
-    for size in 23 50 211; do
+    for size in 11 12 13 14 23 50 211; do
         PINMALLOC_STATS_FILE=killed.json ./grower $size kill || [[ $? == 137 ]]
         peak_is killed.json $size
         jq -e "(.finished or .handler_registered | not) and .loading == \"linked\" and
@@ -86,11 +86,12 @@ survives_a_kill() {
     done
 }
 
+# never_half_written [WRAPPER]
 never_half_written() {
     local grower text reads=0
-    mkdir whole
-    PINMALLOC_STATS_FILE=whole/stats.json ./grower 0
-    PINMALLOC_STATS_FILE=whole/stats.json ./grower 400 &
+    mkdir -p whole
+    PINMALLOC_STATS_FILE=whole/stats.json ./grower 0 kill || [[ $? == 137 ]]
+    PINMALLOC_STATS_FILE=whole/stats.json "$@" ./grower 400 &
     grower=$!
     while kill -0 $grower 2>/dev/null; do
         read -r text <whole/stats.json
@@ -99,6 +100,27 @@ never_half_written() {
     done
     wait $grower
     [[ $reads -gt 10 && $(ls -A whole) == stats.json ]]
+}
+
+whole_without_exchange() {
+    $CC "$top_srcdir/tests/runtime/no_exchange.c" -o no_exchange
+    never_half_written ./no_exchange
+    jq -e .finished whole/stats.json
+}
+
+# In a container, each run has the same process id.
+killed_writer_is_no_obstacle() {
+    mkdir left
+    bash -c 'touch left/.stats.json.$$; PINMALLOC_STATS_FILE=left/stats.json exec ./grower 0 kill' ||
+        [[ $? == 137 ]]
+    [[ $(ls -A left) == stats.json ]]
+}
+
+folder_stays() {
+    mkdir -p folder/inside
+    "$pinmalloc" run --stats-file=folder ./grower 20 2>said
+    grep 'cannot write statistics to folder: Is a directory' said
+    [[ -d folder/inside ]]
 }
 
 # keeps_the_ranks_figures MIB SCRIPT
@@ -169,9 +191,12 @@ if replaces_malloc; then
     check "every descriptor is the program's to choose" descriptors_are_the_programs
     check "they outlive a close of standard error at exit" outlives_an_atexit_close
     check_with jq "a link is written through" link_stays_a_link
+    check "a folder of that name stays" folder_stays
+    check "what a killed writer left is no obstacle" killed_writer_is_no_obstacle
     if has_peak; then
         check_with jq "the peak survives a kill" survives_a_kill
         check "the file is never half written" never_half_written
+        check_with jq "nor where files cannot be exchanged" whole_without_exchange
         check_with jq "a wrapping shell leaves its rank's figures" \
             keeps_the_ranks_figures 30 'ls; ./grower 30; ./grower 5; ls; :'
         check_with jq "even those of a tiny rank" keeps_the_ranks_figures 0 './grower 0; :'
