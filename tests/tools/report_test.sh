@@ -74,6 +74,22 @@ text_says_what_json_does() {
         shows '.processes | map(.rank) == [0, 1]' -
 }
 
+# As srun --label and mpirun --tag-output write them.
+behind_labels() {
+    local file
+    for file in real.txt real.json; do
+        { sed 's/^/ 0: /' $file; sed 's/^/[1,1]<stderr>:/' $file; printf '99%%'; cat $file; } |
+            shows '.processes | length == 3 and (map(.elapsed_nanoseconds) | unique | .[0] > 0)' -
+    done
+}
+
+a_file_counts_once() { shows '.processes | length == 1' real.json ./real.json; }
+
+names_for_the_page() {
+    "$pinmalloc" report --html apart.html real.json
+    "$pinmalloc" report --html=- real.json | cmp - apart.html
+}
+
 as_people_save_them() {
     local file
     shows '.processes[0] | del(.file)' real.json >clean
@@ -134,7 +150,10 @@ check "advice names only settings that exist" advice_names_real_settings
 check "the files of version 1 open whole" released_files_open_whole
 check "today's files have all their keys" every_key_is_kept
 check "text is read too, also from a job's standard error" text_says_what_json_does
+check "also behind a launcher's labels" behind_labels
 check "so are files that other tools have saved" as_people_save_them
+check "a file that is named twice counts once" a_file_counts_once
+check "the page's name may be a word of its own, or -" names_for_the_page
 check "an empty, cut-off or foreign file is named and skipped" bad_files_are_named_and_skipped
 check "a rank's wrapper is left out" wrappers_are_left_out
 check "names stay text" names_stay_text

@@ -126,6 +126,16 @@ names_a_missing_library() {
     says 125 "libpinmalloc-verbs.so.0 is missing" "$pinmalloc" run --verbs true
 }
 
+forgotten_name() {
+    local option
+    cp "$(type -P env)" launcher
+    for option in --profile --stats-file; do
+        says 125 "$option=FILE" "$pinmalloc" run $option -- true
+        says 125 "$option=FILE" "$pinmalloc" run $option ./launcher true
+    done
+    cmp "$(type -P env)" launcher
+}
+
 check "it preloads, and keeps LD_PRELOAD" keeps_preloads
 check "arguments pass untouched" passes_arguments
 check "the exit status passes" exits 3 "$pinmalloc" run -- sh -c 'exit 3'
@@ -162,4 +172,5 @@ fi
 check "the man page has every option of --help" describes_itself
 check_with groff "the man page is clean" man_page_is_clean
 check "a missing library is named" names_a_missing_library
+check "a program or an option is not taken for a file's forgotten name" forgotten_name
 finish

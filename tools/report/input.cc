@@ -112,7 +112,7 @@ Json take_json(std::string_view& text, json_error_t& error) {
 }
 
 // The text format has a title, and then lines of a key and a JSON value.
-Json take_text_record(std::string_view& text) {
+Json take_text_record(std::string_view& text, std::string_view label) {
     Json object(json_object());
     const auto set = [&](std::string_view key, json_t* value) {
         json_object_set_new(object.get(), std::string(key).c_str(), value);
@@ -127,10 +127,15 @@ Json take_text_record(std::string_view& text) {
     set("pid", json_integer(pid));
     if (found == 2) set("rank", json_integer(rank));
 
-    for (std::size_t width = 0; text.find_first_of(" \t") == 0;) {
+    for (std::size_t width = 0;;) {
+        const std::string_view labelled = trim_front(text);
+        std::string_view rest =
+            !label.empty() && labelled.starts_with(label) ? labelled.substr(label.size()) : text;
+        if (rest.find_first_of(" \t") != 0) break;
         // The values end in one column, so a last line that is shorter has lost digits.
-        if (text.find('\n') == std::string_view::npos && text.size() < width) break;
-        const std::string_view whole_line = take_line(text);
+        if (rest.find('\n') == std::string_view::npos && rest.size() < width) break;
+        const std::string_view whole_line = take_line(rest);
+        text = rest;
         width = whole_line.size();
         const std::string_view line = trim_front(whole_line);
         const std::string_view key = line.substr(0, line.find_first_of(" \t"));
@@ -149,14 +154,26 @@ void add_records(json_t* value, std::vector<Process>& processes) {
         processes.push_back(as_process(value));
 }
 
+// What stands before a record on its line, such as the rank from `srun --label`.
+std::string_view take_label(std::string_view& text) {
+    constexpr std::size_t longest = 200;
+    std::string_view start = text.substr(0, longest);
+    const std::string_view line = take_line(start);
+    const std::size_t length = std::min(line.find(text_title), line.find(R"({"pid": )"));
+    if (text[0] == '{' || length == std::string_view::npos) return {};
+    text.remove_prefix(length);
+    return line.substr(0, length);
+}
+
 // Other lines may stand between the records, as they do in a job's standard error.
 std::vector<Process> parse_records(std::string_view text) {
     std::vector<Process> processes;
     std::string problem;
     while (!(text = trim_front(text)).empty()) {
         json_error_t error{};
+        const std::string_view label = take_label(text);
         if (text.starts_with(text_title)) {
-            add_records(take_text_record(text).get(), processes);
+            add_records(take_text_record(text, label).get(), processes);
             problem = "it is cut off";
         } else if (text[0] != '{' && text[0] != '[') {
             take_line(text);

@@ -1,5 +1,6 @@
 // pinmalloc report: reads a job's statistics and profiles, and prints what they add up to.
 #include <getopt.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cstdio>
@@ -9,6 +10,7 @@
 #include <tuple>
 
 #include "base/message.h"
+#include "base/text.h"
 #include "tools/main/commands.h"
 #include "tools/report/summary.h"
 #include "tools/report/words.h"
@@ -19,6 +21,10 @@ namespace {
 class Reader {
   public:
     void read(const std::string& file) {
+        // Wildcards may overlap.
+        struct stat status {};
+        if (stat(file.c_str(), &status) == 0 && !seen_.emplace(status.st_dev, status.st_ino).second)
+            return;
         try {
             Input input = read_input(file);
             if (input.profile) sites_.add(input.processes.front(), *input.profile);
@@ -49,6 +55,7 @@ class Reader {
     }
 
   private:
+    std::set<std::pair<dev_t, ino_t>> seen_;
     std::vector<Process> processes_;
     std::vector<Process> from_profiles_;
     Sites sites_;
@@ -66,20 +73,31 @@ int report(Arguments arguments) {
 
     auto* format = as_text;
     const char* page = nullptr;
-    for (int found = 0; (found = getopt_long(argc, argv, ":h", options.data(), nullptr)) != -1;) {
+    std::vector<const char*> files;
+    while (optind < argc) {
+        const std::string word = argv[optind];
+        const int found = getopt_long(argc, argv, "-:h", options.data(), nullptr);
+        if (found == -1) break;
         if (found == 'h') return help();
+        if (found == 1) {
+            files.push_back(optarg);
+            continue;
+        }
         if (found != 'j' && found != 'p')
-            throw usage_error(std::string("'") + argv[optind - 1] + "' is not an option of report");
+            throw usage_error("'" + word + "' is not an option of report");
         if (format != as_text) throw usage_error("report takes only one of --json and --html");
         format = found == 'j' ? as_json : as_html;
         page = optarg;
+        if (found == 'p' && page == nullptr && optind < argc && has_suffix(argv[optind], ".html"))
+            page = argv[optind++];
     }
-    if (optind == argc) throw usage_error("report needs files of statistics, or profiles");
+    files.insert(files.end(), argv + optind, argv + argc);
+    if (files.empty()) throw usage_error("report needs files of statistics, or profiles");
 
     Reader reader;
-    for (const char* file : std::span(argv + optind, argv + argc)) reader.read(file);
+    for (const char* file : files) reader.read(file);
     const std::string output = std::move(reader).print(format);
-    if (page == nullptr) {
+    if (page == nullptr || strcmp(page, "-") == 0) {
         if (fputs(output.c_str(), stdout) < 0) throw Error("cannot write to standard output");
     } else if (!(std::ofstream(page) << output << std::flush)) {
         throw Error(std::string("cannot write ") + page + ": " + strerror(errno));

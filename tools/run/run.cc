@@ -34,6 +34,18 @@ std::string with_home(const std::string& path) {
     return pattern + path.substr(1);
 }
 
+// Where the name was forgotten, the next word is an option, or a program that would be overwritten.
+void set_file(const std::string& option, const char* variable, const char* value, bool is_a_word) {
+    std::error_code ignored;
+    if (is_a_word &&
+        (has_prefix(value, "--") ||
+         (std::filesystem::is_regular_file(value, ignored) && access(value, X_OK) == 0))) {
+        throw usage_error(option + " needs the name of a file to write, as in " + option +
+                          "=FILE, before '" + value + "'");
+    }
+    set_from_option<kind::Path>(option, variable, with_home(value).c_str());
+}
+
 // Keeps a format that the environment has chosen.
 void turn_statistics_on() {
     if (!parse_settings(environ).stats_wanted()) setenv("PINMALLOC_STATS", "on", 1);
@@ -70,13 +82,12 @@ int run(Arguments arguments) {
                 }
                 break;
             case 'f':
-                set_from_option<kind::Path>("--stats-file", "PINMALLOC_STATS_FILE",
-                                            with_home(optarg).c_str());
+                set_file("--stats-file", "PINMALLOC_STATS_FILE", optarg,
+                         optarg == argv[optind - 1]);
                 turn_statistics_on();
                 break;
             case 'p':
-                set_from_option<kind::Path>("--profile", "PINMALLOC_PROFILE_FILE",
-                                            with_home(optarg).c_str());
+                set_file("--profile", "PINMALLOC_PROFILE_FILE", optarg, optarg == argv[optind - 1]);
                 break;
             case ':': throw usage_error(word + " needs a value");
             default: throw usage_error("'" + word + "' is not an option of run");
