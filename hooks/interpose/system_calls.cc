@@ -14,6 +14,12 @@
 #include "hooks/calls/map_change.h"
 #include "hooks/interpose/monitors.h"
 
+// Newer glibcs declare that mlock never reads its range. GCC takes that range to be uninitialized,
+// and warns where the pointer is passed on.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 using namespace pinmalloc;
 using namespace pinmalloc::hooks;
 
