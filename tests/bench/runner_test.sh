@@ -46,6 +46,7 @@ overlapping_blocks() {
 changed_output() {
     {
         bump_allocator '(size + 15) & ~15'
+        echo '#include <unistd.h>'
         echo '__attribute__((constructor)) void greet(void) { write(1, "1", 1); }'
     } | refuses_library 'the output of pairs changed' pairs
 }
