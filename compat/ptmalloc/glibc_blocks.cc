@@ -7,6 +7,7 @@
 #include "base/readable.h"
 #include "compat/ptmalloc/mallopt.h"
 #include "elf/search_order.h"
+#include "hooks/interpose/neighbours.h"
 #include "malloc/core/foreign.h"
 #include "report/dispatcher.h"
 
@@ -69,8 +70,7 @@ Function* glibc_function(const char* name) {
 
 bool glibc_has_mappings() { return glibc_function<struct mallinfo()>("mallinfo")().hblks > 0; }
 
-Bytes usable_size(const void* block) {
-    if (address_of(block) % sizeof(Chunk) != 0 || !is_readable(&Chunk::of(block))) return 0;
+Bytes size_of_glibc_block(const void* block) {
     const Chunk& chunk = Chunk::of(block);
     const Range range = chunk.range();
     if (range.size() < 2 * sizeof(Chunk) || range.size() % sizeof(Chunk) != 0) return 0;
@@ -84,6 +84,14 @@ Bytes usable_size(const void* block) {
     const bool sound = arena_memory_around(chunk).contains(range) && is_readable(next) &&
                        next->has(Chunk::previous_in_use);
     return sound ? range.size() - sizeof(Bytes) : 0;
+}
+
+// Once UCX has put its own malloc into libc, its blocks reach us from code that it has not patched,
+// such as the constructor of a library that is being loaded.
+Bytes usable_size(const void* block) {
+    if (address_of(block) % sizeof(Chunk) != 0 || !is_readable(&Chunk::of(block))) return 0;
+    const Bytes size = size_of_glibc_block(block);
+    return size != 0 ? size : hooks::size_of_ucx_block(block);
 }
 
 // No hook sees glibc shrink an arena, and nobody can say beforehand by how much. So it must not.
@@ -103,6 +111,8 @@ constinit std::atomic<FreeBlock*> doomed{nullptr};
 
 void deallocate(void* block, heap::Caller caller) {
     const KeepErrno keep_errno;
+    // UCX's stay allocated: its free would call ours again if it did not know the block.
+    if (size_of_glibc_block(block) == 0) return;
     auto* glibc_free = glibc_function<void(void*)>("__libc_free");
     if (Chunk::of(block).has(Chunk::own_mapping)) {
         auto* freed = static_cast<FreeBlock*>(block);

@@ -33,6 +33,14 @@ bool rewrites_relocations(const void* caller) {
     return options != nullptr && options->hook_mode == UcxOptions::reloc;
 }
 
+std::optional<elf::Image> ucx_with_malloc() {
+    const std::optional<elf::Reference> bound = elf::libc_object().reference_to("malloc");
+    // Mostly known without the loader's lock.
+    if (!bound || bound->target() == elf::own_object().definition("malloc")) return std::nullopt;
+    const std::optional<elf::Image> image = elf::image_at(bound->target());
+    return image && is_ucx(image->object()) ? image : std::nullopt;
+}
+
 }  // namespace
 
 // Behind libc our interposers get no calls, and our dlsym corrects no answer. But a neighbour that
@@ -51,12 +59,13 @@ bool is_neighbour(const elf::Object& object) {
     return is_ucx(object) || object.defines("opal_init_util") || object.defines("fi_getinfo");
 }
 
-bool ucx_serves_malloc() {
-    const std::optional<elf::Reference> bound = elf::libc_object().reference_to("malloc");
-    // Mostly known without the loader's lock.
-    if (!bound || bound->target() == elf::own_object().definition("malloc")) return false;
-    const std::optional<elf::Image> image = elf::image_at(bound->target());
-    return image && is_ucx(image->object());
+bool ucx_serves_malloc() { return ucx_with_malloc().has_value(); }
+
+std::size_t size_of_ucx_block(const void* block) {
+    const std::optional<elf::Image> ucx = ucx_with_malloc();
+    void* function = ucx ? ucx->object().definition("ucm_dlmalloc_usable_size") : nullptr;
+    return function != nullptr ? reinterpret_cast<std::size_t (*)(const void*)>(function)(block)
+                               : 0;
 }
 
 void* answer_for_neighbour(const void* caller, const char* name, void* found) {

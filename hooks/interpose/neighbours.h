@@ -14,6 +14,9 @@ bool is_neighbour(const elf::Object& object);
 // In its `reloc` mode UCX can put its own allocator into every relocation, at any time.
 bool ucx_serves_malloc();
 
+// 0 unless it does. This trusts the two words before the block, which must be readable.
+std::size_t size_of_ucx_block(const void* block);
+
 // What dlsym(RTLD_NEXT, name) should tell the neighbour at `caller`, where libc says `found`.
 void* answer_for_neighbour(const void* caller, const char* name, void* found);
 

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <err.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 static void handler(void* address, size_t length) { (void)address, (void)length; }
 
@@ -10,10 +12,13 @@ static void ignore(void) {}
 
 static void start_ucx(const char* path) {
     enum { vm_unmapped = 1 << 17, vm_mapped = 1 << 16 };
+    void (*volatile unpatched_free)(void*) = free;
     void* ucx = dlopen(path, RTLD_NOW);
     if (ucx == NULL) errx(2, "cannot load UCX");
     char (*set_handler)(int, int, void (*)(void), void*) = dlsym(ucx, "ucm_set_event_handler");
     if (set_handler(vm_unmapped | vm_mapped, 0, ignore, NULL) != 0) errx(2, "UCX has refused");
+    /* As the constructor of a library does, which runs before UCX patches its calls. */
+    unpatched_free(strdup(path));
 }
 
 int main(int argc, char** argv) {
