@@ -16,8 +16,8 @@ build() {
         "$here/$2" "${@:3}"
 }
 
-# prints TEXT VARIABLE=VALUE...
-prints() { diff <(echo "$1") <(env "${@:2}" ./probe 2>&1); }
+# prints TEXT VARIABLE=VALUE...: from glibc 2.41 on, the loader has its own warnings about these.
+prints() { diff <(echo "$1") <(env "${@:2}" ./probe 2>&1 | grep -v '^WARNING: ld.so:'); }
 
 # links_statically FLAG...: with neither glibc's malloc nor, unasked, our hooks.
 links_statically() {
