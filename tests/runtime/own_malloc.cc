@@ -51,6 +51,12 @@ void free(void* block) noexcept {
 
 void* aligned_alloc(std::size_t /*alignment*/, std::size_t size) noexcept { return malloc(size); }
 
+// A newer libstdc++ calls this one instead.
+int posix_memalign(void** block, std::size_t /*alignment*/, std::size_t size) noexcept {
+    *block = malloc(size);
+    return 0;
+}
+
 void* calloc(std::size_t count, std::size_t size) noexcept {
     return memset(malloc(count * size), 0, count * size);
 }

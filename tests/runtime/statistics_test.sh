@@ -151,7 +151,7 @@ names_stay_text() {
     cp grower "$name"
     SLURM_JOB_ID=$'"}\e' PINMALLOC_STATS_FILE=names.json "./$name" 1
     jq -e '.program == "a\"b\\c\n\ufffd" and .job == "\"}\u001b"' names.json
-    iconv -f UTF-8 names.json
+    iconv -f UTF-8 -t UTF-8 names.json
 }
 
 # bash takes a descriptor that it finds open for one of its own, and puts it back.

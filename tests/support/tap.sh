@@ -24,7 +24,7 @@ check() {
         echo "ok $((++cases)) - $description"
     else
         echo "not ok $((++cases)) - $description (status $status)"
-        sed 's/^/# /' "$scratch/case.log"
+        awk '{ print "# " $0 }' "$scratch/case.log" # Ends the last line too.
     fi
 }
 

@@ -126,9 +126,9 @@ export hostile='<script>alert(1)</script><img src=x>"&amp;'
 
 names_stay_text() {
     job 2 '.program = env.hostile | .host = env.hostile + "\u001b[2J" | .job = env.hostile'
-    shows '.processes[0].program == env.hostile' job/* $'<b>\xff' | iconv -f UTF-8
+    shows '.processes[0].program == env.hostile' job/* $'<b>\xff' | iconv -f UTF-8 -t UTF-8
     "$pinmalloc" report --html=page.html job/* $'<b>\xff'
-    iconv -f UTF-8 page.html | grep -F '&#60;script&#62;alert(1)'
+    iconv -f UTF-8 -t UTF-8 page.html | grep -F '&#60;script&#62;alert(1)'
     [[ $(grep -cE '<(script|img)|<b>.[.<]|https?:' page.html) == 0 ]]
     [[ $("$pinmalloc" report job/* | grep -c $'\e') == 0 ]]
 }
