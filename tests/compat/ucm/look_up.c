@@ -14,8 +14,15 @@ static char* volatile watched;
 static int wanted[most_libraries];
 static volatile int heard[most_libraries];
 
+static int ucx_relocates(void) {
+    const char* mode = getenv("UCX_MEM_MMAP_HOOK_MODE");
+    return mode != NULL && strcmp(mode, "reloc") == 0;
+}
+
 static void note(ucm_event_type_t type, ucm_event_t* event, void* argument) {
     const char* begin = event->vm_unmapped.address;
+    /* In `reloc` mode a newer UCX takes sbrk for itself, and makes a brk of it. */
+    if (type == UCM_EVENT_BRK && ucx_relocates()) type = UCM_EVENT_SBRK;
     if (type != UCM_EVENT_VM_UNMAPPED ||
         (begin <= watched && watched < begin + event->vm_unmapped.size)) {
         *(volatile int*)argument |= (int)type;
@@ -46,7 +53,8 @@ int main(int argc, char** argv) {
         if (strstr(argv[i + 1], "pinmalloc") != NULL) wanted[i] |= only_pinmalloc;
         __typeof__(ucm_set_event_handler)* set = NULL;
         if (library != NULL) *(void**)&set = dlsym(library, "ucm_set_event_handler");
-        if (set == NULL || set(wanted[i], 0, note, (void*)&heard[i]) != UCS_OK) {
+        const int events = wanted[i] | ((wanted[i] & UCM_EVENT_SBRK) != 0 ? UCM_EVENT_BRK : 0);
+        if (set == NULL || set(events, 0, note, (void*)&heard[i]) != UCS_OK) {
             const char* (*why)(void) = NULL;
             if (library != NULL) *(void**)&why = dlsym(library, "pinmalloc_last_error");
             printf("%s refused: %s\n", argv[i + 1], why != NULL ? why() : "");
