@@ -149,7 +149,8 @@ class alignas(cache_line_size) Slab {
                 if (index * size != offset || (bits >> index & 1) != 0) [[unlikely]]
                     refuse(first + offset);
                 bits |= Bitmap::Word{1} << index;
-            } while (++count != blocks.size() && (offset = blocks[count] - first) < reach);
+                ++count;
+            } while (count != blocks.size() && (offset = blocks[count] - first) < reach);
             is_free_.words[at] = bits;
             summary_ |= Bitmap::bit(at);
         }
