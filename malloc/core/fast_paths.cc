@@ -95,10 +95,11 @@ void deallocate_slowly(void* block, Caller caller) noexcept {
     Tag tag = page_map.tag(address_of(block));
     if (tag == 0 || !bins.is_open()) return deallocate_generally(block, caller);
     tag = unmixed_tag(address_of(block), tag);
-    const bool reusable = tag != no_tag && bins.accepts(tag);
-    if (!reusable && (tag == no_tag || !stays_with_its_heap(class_of_tag(tag))))
+    const SizeClass size_class = class_of_tag(tag);
+    if (tag != no_tag && bins.may_reuse(tag)) return put_into_bin(bins, size_class, block, caller);
+    if (tag == no_tag || !stays_with_its_heap(size_class))
         return deallocate_generally(block, caller);
-    put_into_bin(bins, reusable ? class_of_tag(tag) : remote_bin, block, caller);
+    put_into_bin(bins, remote_bin, block, caller);
 }
 
 void make_room_in_bin(Bin bin, Caller caller) noexcept {

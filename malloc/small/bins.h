@@ -85,6 +85,16 @@ struct Bins {
     bool takes_frees() const { return load(accepted[0]) != no_tag; }
     bool accepts(Tag tag) const { return load(accepted[class_of_tag(tag)]) == tag; }
 
+    // A few tiny blocks from another heap may lie beside ones that another thread writes hard to.
+    // Where they come in bulk their neighbours come too, and here they are hot.
+    bool may_reuse(Tag tag) {
+        if (accepts(tag)) return true;
+        if (left_to_send_home == 0)
+            return differ_only_in_heap(load(accepted[class_of_tag(tag)]), tag);
+        --left_to_send_home;
+        return false;
+    }
+
     // Null if the bin is empty.
     void* pop(Bin bin) {
         const std::size_t top = heads.top(bin);
@@ -130,6 +140,7 @@ struct Bins {
         tags.fill(no_tag);
         return tags;
     }();
+    unsigned left_to_send_home = 0;
     Bytes size_limit = 0;
     Bytes ration = 0;  // At most `largest_small_block`.
 };

@@ -51,7 +51,7 @@ class SlabHeap {
     unsigned node() const { return node_; }
     SlabHeap* next() const { return next_; }
     Tag tag_for(SizeClass size_class) const {
-        return make_tag(stays_with_its_heap(size_class) ? number_ : node_ + 1, size_class);
+        return make_tag(stays_with_its_heap(size_class) ? number_ : 0, node_, size_class);
     }
 
     // Writes free blocks to `slots` from the back. Returns how many, or 0 if it needs a slab.

@@ -31,6 +31,7 @@ constexpr std::array<Steps, bin_count> steps = [] {
 }();
 
 constexpr Bytes largest_remote_block = 1_KiB;
+constexpr unsigned blocks_sent_home_before_reuse = 1024;
 constexpr unsigned refills_per_look_at_heap = 32;
 constexpr unsigned refusals_per_fresh_start = 16384;
 
@@ -195,6 +196,7 @@ void ThreadCache::start(SlabHeap& heap, bool accepts_frees, EmptiedSpans& emptie
     remove_marks();
     const bool keeps_node = heap_ == nullptr || heap_->node() == heap.node();
     heap_ = &heap;
+    left_to_send_home = blocks_sent_home_before_reuse;
     for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
         if (!keeps_node) flush_all_but(size_class, 0, emptied);
         accepted[size_class] = accepts_frees ? heap.tag_for(size_class) : no_tag;

@@ -176,3 +176,17 @@ TEST(fork_handlers_may_allocate) {
     REQUIRE(pthread_atfork(use_the_heap, use_the_heap, use_the_heap) == 0);
     ck_assert_int_eq(status_of_child(use_all_of_the_heap), 0);
 }
+
+TEST(a_few_tiny_blocks_go_back_to_their_thread_and_a_stream_is_reused) {
+    std::vector<char*> blocks = allocate_many(4000 * 32, 32);
+    on_another_thread([&] {
+        free(hidden(malloc(32)));
+        const auto is_reused = [](char* block) {
+            const Address address = address_of(block);
+            free(block);
+            return address_of(hidden(malloc(32))) == address;
+        };
+        REQUIRE(std::none_of(blocks.begin(), blocks.begin() + 10, is_reused));
+        REQUIRE(std::count_if(blocks.begin() + 10, blocks.end(), is_reused) > 2000);
+    });
+}
