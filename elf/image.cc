@@ -5,14 +5,19 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include <cstring>
+
 #include "base/assert.h"
 #include "base/raw_syscall.h"
+#include "base/readable.h"
 #include "elf/search_order.h"
 
 namespace pinmalloc::elf {
 namespace {
 
 constinit pthread_mutex_t* list_lock = nullptr;
+constinit const unsigned long long* loaders_count = nullptr;  // What dlpi_adds is a copy of.
+constinit const char* half_unloaded = nullptr;                // An object's path.
 
 // It is the one recursive mutex that this thread takes once more by entering dl_iterate_phdr again.
 // Call this inside it.
@@ -24,6 +29,32 @@ bool is_list_lock(const volatile pthread_mutex_t& candidate) {
     bool deeper = false;
     with_list_locked([&] { deeper = state.__count == depth + 1; });
     return deeper;
+}
+
+// With no lock, from glibc 2.35 on. Nearly every object's pages begin with its headers.
+std::optional<Image> find_image(const void* address) {
+    struct Found {
+        std::uint64_t flags;
+        const ElfW(Ehdr) * start;
+        const void* end;
+        const link_map* map;
+        std::array<std::uint64_t, 12> rest;
+    } found{};
+    static constinit std::atomic<void*> known{&known};
+    if (known == &known) known = libc_object().definition("_dl_find_object");
+    auto* const find = reinterpret_cast<int (*)(const void*, Found*)>(known.load());
+    if (find == nullptr || find(address, &found) != 0 || !is_readable(found.start)) return {};
+    const ElfW(Ehdr)& head = *found.start;
+    if (address_of(&head) % page_size() != 0 || memcmp(head.e_ident, ELFMAG, SELFMAG) != 0 ||
+        head.e_phoff + head.e_phnum * sizeof(ElfW(Phdr)) > page_size()) {
+        return {};
+    }
+    dl_phdr_info info{};
+    info.dlpi_addr = found.map->l_addr;
+    info.dlpi_name = found.map->l_name;
+    info.dlpi_phdr = pointer_to<const ElfW(Phdr)>(address_of(&head) + head.e_phoff);
+    info.dlpi_phnum = head.e_phnum;
+    return Image(info);
 }
 
 }  // namespace
@@ -112,16 +143,31 @@ void find_list_lock() {
             if (is_list_lock(*pointer_to<pthread_mutex_t>(at)))
                 list_lock = pointer_to<pthread_mutex_t>(at);
         }
+        if (!state.contains(address_of(list_lock))) return;
+        // The count comes next, or from glibc 2.35 on after one more lock.
+        for (const pthread_mutex_t* place : {list_lock + 1, list_lock + 2}) {
+            const auto* count = reinterpret_cast<const unsigned long long*>(place);
+            if (loaders_count == nullptr && *count == objects_ever_loaded()) loaders_count = count;
+        }
     });
 }
 
 void unlock_list_in_child() {
-    if (list_lock != nullptr && list_lock->__data.__lock != 0)
-        *list_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    if (list_lock == nullptr || list_lock->__data.__lock == 0) return;
+    *list_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    iterate_headers(
+        [](dl_phdr_info* info, std::size_t /*size*/, void* /*context*/) {
+            if (!is_readable(info->dlpi_phdr)) half_unloaded = info->dlpi_name;
+            return 0;
+        },
+        nullptr);
 }
 
+bool is_half_unloaded(const dl_phdr_info& info) { return info.dlpi_name == half_unloaded; }
+
 std::optional<Image> image_at(const void* address) {
-    std::optional<Image> found;
+    std::optional<Image> found = find_image(address);
+    if (found || address == nullptr) return found;
     for_each_image([&](const Image& image) {
         if (!found && image.range().contains(address_of(address))) found = image;
     });
@@ -137,6 +183,7 @@ void keep_loaded(const void* address) {
 }
 
 unsigned long long objects_ever_loaded() {
+    if (loaders_count != nullptr) return __atomic_load_n(loaders_count, __ATOMIC_ACQUIRE);
     unsigned long long count = 0;
     iterate_headers(
         [](dl_phdr_info* info, std::size_t /*size*/, void* result) {

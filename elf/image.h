@@ -84,13 +84,16 @@ class Image {
 // and a tool's may call the loader.
 void iterate_headers(int (*callback)(dl_phdr_info*, std::size_t, void*), void* context);
 
+// A child that was forked during another thread's dlclose may list an object that is unmapped.
+bool is_half_unloaded(const dl_phdr_info& info);
+
 // Calls `visit(const Image&)` in the order of loading. No object comes or goes meanwhile, but one
 // that another thread is loading may not be relocated yet.
 template <typename Visit>
 void for_each_image(Visit visit) {
     iterate_headers(
         [](dl_phdr_info* info, std::size_t /*size*/, void* context) {
-            (*static_cast<Visit*>(context))(Image(*info));
+            if (!is_half_unloaded(*info)) (*static_cast<Visit*>(context))(Image(*info));
             return 0;
         },
         &visit);
@@ -113,13 +116,12 @@ void with_list_locked(Work work) {
 void find_list_lock();
 void unlock_list_in_child();
 
+// These two mostly take no lock, since the thread that holds it may be waiting for this one.
 std::optional<Image> image_at(const void* address);
+unsigned long long objects_ever_loaded();
 
 // Has the object that holds `address` stay loaded for good.
 void keep_loaded(const void* address);
-
-// How many objects have ever been loaded.
-unsigned long long objects_ever_loaded();
 
 // Waits for any dlopen that another thread is in.
 void wait_for_loader();

@@ -4,6 +4,7 @@
 #include <linux/mempolicy.h>
 #include <linux/userfaultfd.h>
 #include <malloc.h>
+#include <mqueue.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -14,32 +15,83 @@
 
 using namespace test;
 
-// So does a thread that throws, before glibc 2.35.
-TEST(a_child_does_not_wait_for_a_thread_that_was_walking_the_objects) {
-    static std::atomic<int> stage{0};
-    const Recorder log;
-    open_library("lazy.so");
-    std::thread walker([] {
-        dl_iterate_phdr(
-            [](dl_phdr_info*, size_t, void*) {
-                stage = 1;
-                wait_until([] { return stage == 2; });
-                return 1;
-            },
-            nullptr);
-    });
-    wait_until([] { return stage == 1; });
+// A tool's wrapper, which looks up what it wraps each time. pinmalloc calls it inside dlsym.
+extern "C" int dladdr(const void* address, Dl_info* info) noexcept {
+    return symbol<decltype(dladdr)>(RTLD_NEXT, "dladdr")(address, info);
+}
+
+namespace {
+
+// Another thread stays inside dl_iterate_phdr for as long as this lives.
+class Walker {
+  public:
+    Walker() {
+        wait_until([&] { return stage_ == 1; });
+    }
+    ~Walker() { stage_ = 2; }
+
+  private:
+    static int stay(dl_phdr_info* /*info*/, size_t /*size*/, void* walker) {
+        std::atomic<int>& stage = static_cast<Walker*>(walker)->stage_;
+        stage = 1;
+        wait_until([&] { return stage == 2; });
+        return 1;
+    }
+
+    std::atomic<int> stage_{0};
+    std::jthread thread_{[this] { dl_iterate_phdr(stay, this); }};
+};
+
+template <typename Work>
+bool works_in_child(Work work) {
     const pid_t child = fork();
     if (child == 0) {
         signal(SIGALRM, SIG_DFL);
         alarm(10);
-        free(allocate(one_off));
-        _exit(dlsym(RTLD_DEFAULT, "puts") != nullptr ? 0 : 1);
+        _exit(work() ? 0 : 1);
     }
     int status = 0;
-    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
-    stage = 2;
-    walker.join();
+    return waitpid(child, &status, 0) == child && status == 0;
+}
+
+}  // namespace
+
+TEST(a_wrapper_may_call_dlsym_while_a_new_object_is_examined) {
+    symbol<char>(open_library("lazy.so"), "plugin_buffer");
+}
+
+// So does a thread that throws, before glibc 2.35.
+TEST(a_child_does_not_wait_for_a_thread_that_was_walking_the_objects) {
+    const Recorder log;
+    open_library("lazy.so");
+    const Walker walker;
+    REQUIRE(works_in_child([] {
+        free(allocate(one_off));
+        return dlsym(RTLD_DEFAULT, "puts") != nullptr;
+    }));
+}
+
+TEST(dlsym_and_exit_do_not_wait_for_a_thread_that_is_walking_the_objects) {
+    REQUIRE(works_in_child([] {
+        const bool finds_without_lock = dlsym(RTLD_DEFAULT, "_dl_find_object") != nullptr;
+        const Walker walker;
+        symbol<void>(RTLD_DEFAULT, "puts");
+        finds_without_lock ? exit(0) : _exit(0);
+        return false;
+    }));
+}
+
+// dlclose holds the list's lock while it first unmaps an object, and then takes it off the list.
+TEST(a_child_does_not_look_at_an_object_that_another_thread_was_unloading) {
+    const Recorder log;
+    void* plugin = open_library("lazy.so");
+    Dl_info found{};
+    REQUIRE(dladdr(symbol<char>(plugin, "plugin_buffer"), &found) != 0);
+    REQUIRE(madvise(found.dli_fbase, one_page, MADV_DONTFORK) == 0);
+    const Walker walker;
+    static sigevent by_thread{};  // It has libc patched, which looks at every object.
+    by_thread.sigev_notify = SIGEV_THREAD;
+    REQUIRE(works_in_child([] { return mq_notify(-1, &by_thread) == -1; }));
 }
 
 TEST_WITH(the_thread_that_reads_a_userfaultfd_does_not_wait_for_itself, 1, 20) {

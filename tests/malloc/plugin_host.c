@@ -1,5 +1,5 @@
 /* plugin_host now|deep PLUGIN [LIBRARY]: runs a plug-in, as Python would after it has loaded the
- * library for another. Prints how often the plug-in's run made somebody walk the loaded objects. */
+ * library for another. Prints how often its own dl_iterate_phdr was called. */
 #include <dlfcn.h>
 #include <err.h>
 #include <link.h>
@@ -11,8 +11,7 @@ static int walks;
 
 int dl_iterate_phdr(int (*visit)(struct dl_phdr_info*, size_t, void*), void* context) {
     static __typeof__(dl_iterate_phdr)* next;
-    /* Not dlsym, in which a preloaded pinmalloc walks them itself. */
-    if (next == NULL) next = dlvsym(RTLD_NEXT, "dl_iterate_phdr", getenv("WALKER_VERSION"));
+    if (next == NULL) next = dlsym(RTLD_NEXT, "dl_iterate_phdr");
     ++walks;
     return next(visit, context);
 }
@@ -28,7 +27,6 @@ int main(int argc, char** argv) {
     if (argc > 3) load(argv[3], 0);
     void* plugin = load(argv[2], strcmp(argv[1], "deep") == 0 ? RTLD_DEEPBIND : 0);
     int (*run)(void) = dlsym(plugin, "run");
-    walks = 0;
     const int status = run();
     printf("%d walks\n", walks);
     return status;

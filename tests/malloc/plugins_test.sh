@@ -7,8 +7,6 @@ libraries=$top_builddir/.libs
 cd "$scratch" || exit
 ulimit -c 0
 
-WALKER_VERSION=$(nm -D "$($CC -print-file-name=libc.so.6)" | sed -n 's/.* dl_iterate_phdr@@//p')
-export WALKER_VERSION
 $CC -D_GNU_SOURCE -rdynamic "$here/plugin_host.c" -o host -ldl
 $CXX -std=c++20 -fno-builtin -fPIC -c "$here/sharing_plugin.cc" -o plugin.o
 $CXX -shared -pthread plugin.o -o plain.so
@@ -21,7 +19,7 @@ check "a plug-in that brings pinmalloc shares blocks with a libstdc++ that came 
     ./host now ./linked.so libstdc++.so.6
 check "and with libc, if it is bound deeply" ./host deep ./linked.so
 check "a deeply bound one shares blocks with a preloaded pinmalloc" preloaded ./host deep ./plain.so
-check "a nothrow new that succeeds does not search for the C++ run time" never_walks
+check "a program's own dl_iterate_phdr is not called" never_walks
 check "a constructor may wait for a thread that calls pthread_atfork" \
     preloaded WAIT_FOR_A_THREAD=1 ./host now ./plain.so
 finish
