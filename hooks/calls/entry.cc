@@ -113,7 +113,7 @@ long perform(const Call& call, Forward* forward) {
     // Only syscall() makes these, as libnuma does.
     for (const long number :
          std::to_array<long>({sys_open, SYS_mbind, SYS_set_mempolicy, SYS_move_pages,
-                              SYS_migrate_pages, SYS_userfaultfd})) {
+                              SYS_migrate_pages, SYS_userfaultfd, SYS_exit})) {
         if (number >= 0) table[number] = true;
     }
     return table;
@@ -153,6 +153,18 @@ int handle_unmap(void* address, size_t length, int (*next)(void*, size_t)) {
     const int result = forward_once(SYS_munmap, next, address, length);
     if (result != 0 && held_files) ask_proc(range);
     return result;
+}
+
+void* handle_plain_map(void* hint, size_t length, int protection, int flags, int file, off_t offset,
+                       void* (*next)(void*, size_t, int, int, int, off_t)) {
+    const unsigned outer = ++handled;
+    void* const start = next(hint, length, protection, flags, file, offset);
+    if (start == MAP_FAILED) return start;
+    const Range range = pages(address_of(start), length);
+    // If the call has come by again, the record has it already.
+    if (handled == outer) report_missed_unmapping(range);
+    record(range, anonymous_kind(protection));
+    return start;
 }
 
 unsigned calls_handled() { return handled; }

@@ -17,9 +17,11 @@ using Forward = long(const Call& call);
 // Notes the call's marks, reports its releases, and forwards it.
 long handle(const Call& call, Forward* forward);
 
-// handle() for the commonest releases, munmap and a madvise that only discards, where no
-// interceptor is set. They keep one frame open across the system call, since each costs a
-// mispredicted return.
+// handle() for the commonest calls, where no interceptor is set: a private anonymous mmap that is
+// not fixed, munmap, and a madvise that only discards. They keep one frame open across the system
+// call, since each costs a mispredicted return.
+void* handle_plain_map(void* hint, size_t length, int protection, int flags, int file, off_t offset,
+                       void* (*next)(void*, size_t, int, int, int, off_t));
 int handle_unmap(void* address, size_t length, int (*next)(void*, size_t));
 int handle_discard(void* address, size_t length, int advice, int (*next)(void*, size_t, int));
 
@@ -46,6 +48,7 @@ inline constinit std::atomic<Interceptor*> interceptor{nullptr};
         case SYS_madvise: return !leaves_mark(call.get<int>(2)) && !discards(call.get<int>(2));
         case SYS_openat: return (call.get<int>(2) & O_TRUNC) == 0;
         case sys_sbrk: return call.arguments[0] == 0;
+        case SYS_exit: return true;
         default: return false;
     }
 }

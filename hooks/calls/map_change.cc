@@ -17,6 +17,7 @@ FileMapping nameless_file() {
 }
 
 void record_mmap(const Call& call, Range range) {
+    report_missed_unmapping(range);
     const int flags = call.get<int>(3);
     const int type = flags & MAP_TYPE;
     const bool shared = type == MAP_SHARED || type == (MAP_SHARED | MAP_PRIVATE);
@@ -49,9 +50,11 @@ void record_mmap(const Call& call, Range range) {
 void record_shmat(int identifier, Address address) {
     const Bytes page =
         may_start_huge_page(address) ? page_size_of_segment(identifier) : page_size();
+    const Range range = Range::at(address, align_up(segment_size(identifier), page));
+    report_missed_unmapping(range);
     record({.inode = static_cast<std::uint64_t>(identifier),
             .origin = address,
-            .range = Range::at(address, align_up(segment_size(identifier), page)),
+            .range = range,
             .traits = FileMapping::shared | FileMapping::segment | FileMapping::seen_made});
 }
 
@@ -61,6 +64,15 @@ void ask_proc(Range range) {
     if (range.empty()) return;
     record(range, Kind::foreign);
     if (!record_files_from_proc(range)) drop_coverage(PINMALLOC_SEES_FILES);
+}
+
+// It is too late for rule 1, but not for a cache: nobody can have used the new pages yet.
+void report_missed_unmapping(Range fresh) {
+    if (!anyone_subscribed()) return;
+    for_each_recorded(fresh, [](Range run, Kind kind, const FileMapping& /*mapping*/) {
+        if (kind == Kind::anonymous || kind == Kind::object || kind == Kind::stack)
+            const Report report(run, Whom::those_with_after);
+    });
 }
 
 MapChange::MapChange(const Call& call, Unmapping unmapping) : call_(call), unmapping_(unmapping) {
@@ -129,6 +141,7 @@ void MapChange::finish(long result) {
         case SYS_mremap:
             if ((call_.get<int>(3) & mremap_dontunmap) != 0) record_source_at(source, 0);
             if (result == arguments[0] && call_.get<Bytes>(2) <= call_.get<Bytes>(1)) return;
+            if (result != arguments[0]) report_missed_unmapping(pages(result, arguments[2]));
             return record_source_at(Range::at(result, arguments[2]).whole_pages().hull(target),
                                     result - arguments[0]);
         default: return;

@@ -15,6 +15,9 @@ constexpr Kind anonymous_kind(int protection) {
 // The rare way out, where a call does not tell what it has left in `range`.
 void ask_proc(Range range);
 
+// For addresses that the kernel has just given out. What the record still has there went unseen.
+void report_missed_unmapping(Range fresh);
+
 // What goes is forgotten before the call, and what comes is recorded after it. In between the
 // kernel may give the addresses to another thread, whose entries must not be overwritten.
 class MapChange : Immovable {

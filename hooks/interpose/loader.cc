@@ -65,6 +65,15 @@ std::optional<elf::Object> object_at(const void* address) {
     return elf::Object(*static_cast<const link_map*>(map));
 }
 
+// libc's own dlsym, as a tool that wraps it asks for, can find any of libc's functions unseen.
+void note_detour(const char* name, bool finds_ours) {
+    static constexpr std::array finders{"dlsym", "dlvsym"};
+    constexpr unsigned any_kind = PINMALLOC_SEES_MAPPINGS | PINMALLOC_SEES_FILES |
+                                  PINMALLOC_SEES_SYSCALL | PINMALLOC_SEES_LIBC;
+    if (is_private_name(name)) note_bypass(PINMALLOC_SEES_MAPPINGS);
+    if (!finds_ours && elf::is_among(finders, name) && elf::interposes(name)) note_bypass(any_kind);
+}
+
 }  // namespace
 
 void* loader_hook(const char* name) {
@@ -91,7 +100,7 @@ void* loader_hook(const char* name) {
 [[gnu::used]] void* machine::pinmalloc_route_dlsym(void* handle, const char* name,
                                                    const void* caller) {
     elf::announce_new_objects();
-    if (is_private_name(name)) note_bypass(PINMALLOC_SEES_MAPPINGS);
+    note_detour(name, handle == RTLD_DEFAULT);
     const Function* const function = hooked_function(name);
     if (handle == RTLD_DEFAULT || function == nullptr || !elf::interposes(name))
         return elf::next<"dlsym">();
@@ -113,7 +122,7 @@ void* loader_hook(const char* name) {
 // Our functions have no version, so dlvsym never answers with one of them.
 [[gnu::used]] void* machine::pinmalloc_route_dlvsym(void* /*handle*/, const char* name,
                                                     const void* /*caller*/) {
-    if (is_private_name(name)) note_bypass(PINMALLOC_SEES_MAPPINGS);
+    note_detour(name, false);
     const Function* const function = hooked_function(name);
     if (function != nullptr && function->sees != 0 && elf::interposes(name))
         note_bypass(function->sees);

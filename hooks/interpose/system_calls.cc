@@ -11,8 +11,8 @@
 #include "hooks/calls/effects.h"
 #include "hooks/calls/entry.h"
 #include "hooks/calls/functions.h"
-#include "hooks/calls/map_change.h"
 #include "hooks/interpose/monitors.h"
+#include "hooks/interpose/threads.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::hooks;
@@ -25,14 +25,9 @@ ssize_t process_madvise(int, const iovec*, size_t, int, unsigned) noexcept;  // 
 
 namespace {
 
-// Such an mmap releases nothing, and it does no harm to record it twice.
+// Such an mmap releases nothing.
 constexpr bool is_plain_mapping(int flags) {
     return (flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_FIXED)) == (MAP_PRIVATE | MAP_ANONYMOUS);
-}
-
-void* record_plain(void* start, Bytes length, int protection) {
-    if (start != MAP_FAILED) record(pages(address_of(start), length), anonymous_kind(protection));
-    return start;
 }
 
 // The hook on the function `name`, which makes the system call `number` with the same arguments.
@@ -59,8 +54,7 @@ struct Hook {
                 return handle_discard(arguments..., next);
         }
         if constexpr (number == SYS_mmap) {
-            if (is_plain_mapping(made.get<int>(3)))
-                return record_plain(next(arguments...), made.get<Bytes>(1), made.get<int>(2));
+            if (is_plain_mapping(made.get<int>(3))) return handle_plain_map(arguments..., next);
         }
         return handle_slowly<Result>(arguments...);
     }
@@ -134,6 +128,7 @@ bool is_hooked(std::size_t number) {
         if (result >= 0) note_userfaultfd(static_cast<int>(result), caller);
         return to_libc(result);
     }
+    if (number == SYS_exit) report_own_stack();
     const bool skips = !is_hooked(number) || may_skip(call);
     return to_libc(skips ? forward_syscall(call) : handle(call, forward_syscall));
 }

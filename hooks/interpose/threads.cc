@@ -164,6 +164,14 @@ void hooks::record_own_stack() {
     if (stack == stack.whole_pages()) record(recorded_stack = stack, Kind::stack);
 }
 
+// The child of a raw clone may run on another stack, with its parent's thread-local storage.
+void hooks::report_own_stack() {
+    if (!recorded_stack.contains(address_of(__builtin_frame_address(0)))) return;
+    const Range recorded = std::exchange(recorded_stack, {});
+    record(recorded, Kind::unknown);
+    const Report report(recorded);
+}
+
 void hooks::forget_other_threads_stacks() {
     forget_stacks();
     record(recorded_stack, Kind::stack);

@@ -13,6 +13,9 @@ void watch_own_stack();
 // Has this thread's stack count as watched, if its end will be reported. The first call allocates.
 void record_own_stack();
 
+// For a thread that ends by the system call, and so runs no destructor. Only if it is watched.
+void report_own_stack();
+
 // In a forked child.
 void forget_other_threads_stacks();
 

@@ -183,6 +183,57 @@ TEST(coverage_drops_what_passes_us_where_libc_cannot_be_patched) {
     REQUIRE((all ^ pinmalloc_coverage()) == (PINMALLOC_SEES_LIBC | PINMALLOC_SEES_MAPPINGS));
 }
 
+// In round 1 it is found only by the next dlsym, and in round 2 libc cannot be patched.
+TEST_WITH(a_call_by_a_private_name_of_libc_is_reported_or_costs_the_flag, 3, 60) {
+    if (round == 2) forbid_writable_code();
+    Recorder log;
+    auto* unmap = round == 0
+                      ? symbol<int(void*, size_t)>(RTLD_DEFAULT, "__munmap")
+                      : symbol<int(void*, size_t)>(open_library("private.so"), "plugin_munmap");
+    REQUIRE(((pinmalloc_coverage() & PINMALLOC_SEES_MAPPINGS) == 0) == (round == 2));
+    char* pages = map(one_page);
+    REQUIRE(unmap(pages, one_page) == 0 && log.covered(Range::at(pages, one_page)));
+}
+
+// Tools that wrap dlsym find libc's own in these two ways.
+TEST_WITH(what_libcs_own_dlsym_has_found_is_reported, 2, 60) {
+    Recorder log;
+    void* libc = dlopen("libc.so.6", RTLD_LAZY);
+    void* look_up = round == 0 ? dlsym(libc, "dlsym") : nullptr;
+    for (const char* version : {"GLIBC_2.2.5", "GLIBC_2.17", "GLIBC_2.34"}) {
+        if (look_up == nullptr) look_up = dlvsym(RTLD_NEXT, "dlsym", version);
+    }
+    if (look_up == nullptr) skip("dlsym is not in libc");
+    void* unmap = reinterpret_cast<decltype(&dlsym)>(look_up)(libc, "munmap");
+    char* pages = map(one_page);
+    reinterpret_cast<decltype(&munmap)>(unmap)(pages, one_page);
+    expect_only(log, pages, one_page);
+}
+
+// In round 1 libc is patched too, so that each call comes by twice.
+TEST_WITH(a_missed_munmap_is_made_up_for_when_its_addresses_are_mapped_again, 2, 60) {
+    static ReportLog log;
+    const auto after = [](void*, size_t, void*) {};
+    REQUIRE(pinmalloc_subscribe(ReportLog::handler, after, &log) == 0);
+    if (round == 1) symbol<void>(dlopen("libc.so.6", RTLD_LAZY), "munmap");
+    const int file = file_of(one_page);
+    for (const int flags : {anonymous, MAP_SHARED}) {
+        char* pages = map(one_page);
+        REQUIRE(log.count() == 0 && pinmalloc::kernel(SYS_munmap, pages, one_page) == 0);
+        REQUIRE(mmap(pages, one_page, read_write, flags, file, 0) == pages);
+        expect_only(log, pages, one_page);
+        REQUIRE(munmap(pages, one_page) == 0);
+        expect_only(log, pages, one_page);
+    }
+}
+
+TEST(a_thread_that_ends_by_the_system_call_reports_its_stack) {
+    static std::atomic<void*> frame;
+    const Recorder log;
+    std::thread([] { frame = __builtin_frame_address(0), syscall(SYS_exit, 0); }).join();
+    REQUIRE(log.covered(Range::at(frame.load(), 1)));
+}
+
 // Every caller of free then looks like the replacement.
 TEST(safe_moments_are_not_claimed_once_free_is_redirected) {
     static void* original = nullptr;

@@ -1,13 +1,14 @@
 if MANAGER_BUNDLED
 # One source, bound in different ways.
 hook_plugins = tests/hooks/lazy.so tests/hooks/now.so tests/hooks/no_plt.so tests/hooks/bare.so \
-    tests/hooks/inner/inner.so tests/hooks/high.so tests/hooks/wrapper.so
+    tests/hooks/inner/inner.so tests/hooks/high.so tests/hooks/wrapper.so tests/hooks/private.so
 plugin_flags_lazy = -Wl,-z,lazy,--enable-new-dtags,-rpath,'$$ORIGIN/inner'
 plugin_flags_now = -Wl,-z,now,-z,relro,--disable-new-dtags,-rpath,'$$ORIGIN/inner'
 plugin_flags_no_plt = -fno-plt
 plugin_flags_bare = -nostartfiles
 plugin_flags_high = -Wl,-Ttext-segment=0xffffffffff700000
 plugin_flags_wrapper = -DWRAPS_MUNMAP -Wl,-Bsymbolic-functions
+plugin_flags_private = -Dmunmap=__munmap
 BUILD_PLUGIN = $(AM_V_CCLD)$(MKDIR_P) $(@D) && $(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) -O1 -fno-builtin \
     -fPIC -shared -Wl,-soname,$(@F),--default-symver -o $@ $< $(LIBS)
 $(hook_plugins): tests/hooks/plugin.c

@@ -151,6 +151,16 @@ TEST(a_file_over_the_heap_is_not_watched_even_after_a_call_has_failed) {
     REQUIRE(!watched(block + one_page) && ftruncate(file, 0) == 0 && log.count() == 1);
 }
 
+TEST(a_file_over_the_heap_is_still_known_after_its_munmap_has_failed) {
+    const int file = file_of(one_page);
+    char* page = map_at(static_cast<char*>(valloc(1_MiB)), one_page, MAP_SHARED, file);
+    Recorder log;
+    forbid(SYS_munmap, SECCOMP_RET_ERRNO | ENOMEM);
+    REQUIRE(munmap(page, one_page) == -1 && errno == ENOMEM && !watched(page));
+    log.clear();
+    REQUIRE(ftruncate(file, 0) == 0 && log.count() == 1);
+}
+
 TEST(what_mremap_moves_keeps_its_kind) {
     const int file = file_of(4 * one_page);
     for (char* from :
