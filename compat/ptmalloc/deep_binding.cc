@@ -9,7 +9,9 @@
 namespace pinmalloc::ptmalloc {
 namespace {
 
-constexpr std::array taking_functions{"free", "realloc", "malloc_usable_size"};
+// Those that take a block or tune the heap are ours even for a plug-in's constructors.
+constexpr std::array early_functions{"free", "realloc", "malloc_usable_size", "mallopt",
+                                     "malloc_trim"};
 constexpr std::array making_functions{"malloc",         "calloc", "aligned_alloc", "memalign",
                                       "posix_memalign", "valloc", "pvalloc"};
 
@@ -38,7 +40,7 @@ void prepare_deep_binding() {
     const std::optional<elf::Image> libc = elf::image_at(elf::libc_object().definition("malloc"));
     bool done = true;
     elf::while_loader_rests([&] {
-        for (const char* name : taking_functions) done &= libc && point_symbol_at_ours(*libc, name);
+        for (const char* name : early_functions) done &= libc && point_symbol_at_ours(*libc, name);
     });
     if (!prepared.exchange(true) && !done) {
         warn(
@@ -53,7 +55,7 @@ void finish_deep_binding(const elf::Image& image) {
     // If this fails too, a warning has been given.
     image.rebind([&](const elf::Reference& reference) -> void* {
         const char* name = reference.name;
-        if (!elf::is_among(making_functions, name) && !elf::is_among(taking_functions, name))
+        if (!elf::is_among(making_functions, name) && !elf::is_among(early_functions, name))
             return nullptr;
         const bool to_glibc = image.is_unbound(reference)
                                   ? only_we_and_libc_define(name)

@@ -89,7 +89,7 @@ Bytes usable_size(const void* block) {
 // No hook sees glibc shrink an arena, and nobody can say beforehand by how much. So it must not.
 // The threshold stops its trims, and the pad keeps it from unmapping a whole region.
 void stop_glibc_trimming() {
-    auto* set = glibc_function<int(int, int)>("mallopt");
+    auto* set = glibc_function<int(int, int)>("__libc_mallopt");
     set(M_TRIM_THRESHOLD, -1);
     set(M_TOP_PAD, Region::greatest_size);
 }
@@ -128,7 +128,7 @@ void start_glibc_heap() {
     void*& hook =
         bound && bound->target() != nullptr ? *static_cast<void**>(bound->target()) : none;
     void* const programs = std::exchange(hook, nullptr);
-    glibc_function<int(int, int)>("mallopt")(0, 0);
+    glibc_function<int(int, int)>("__libc_mallopt")(0, 0);
     hook = programs;
 }
 

@@ -78,6 +78,17 @@ static void hand_back_later(void) {
     EXPECT(heard == 1 && glibc_figures().hblks == 0);
 }
 
+static void keep_or_trim(int keeps) {
+    int (*plugin_trim)(void) = dlsym(plugin, "plugin_trim");
+    EXPECT(pinmalloc_subscribe(hear, NULL, NULL) == 0);
+    const size_t size = keeps ? 1 << 30 : 1 << 20;
+    char* block = malloc(size);
+    *(watched = block + size / 2) = 7;
+    free(block);
+    if (!keeps) plugin_trim();
+    EXPECT(heard == !keeps);
+}
+
 /* The memory begins as a block of glibc's does. */
 static void free_forgery(size_t* words, size_t flags) {
     words[1] = 48 | flags;
@@ -116,6 +127,7 @@ int main(int argc, char** argv) {
     if (strcmp(name, "exchange") == 0 || strcmp(name, "lazy") == 0) exchange_blocks();
     if (strcmp(name, "back") == 0 || strcmp(name, "thread") == 0) hand_back();
     if (strcmp(name, "deferred") == 0) hand_back_later();
+    if (strcmp(name, "tune") == 0) keep_or_trim(getenv("KEEP_PAGES") != NULL);
     if (strcmp(name, "no_hooks") == 0) set_hook_by_name();
     if (strcmp(name, "stack") == 0) free_forgery(stack_words, flags);
     if (strcmp(name, "static") == 0) free_forgery(static_words, flags);

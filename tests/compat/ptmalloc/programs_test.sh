@@ -117,6 +117,8 @@ check "and in the checking mode" env PINMALLOC_CHECK=1 ./deep_host exchange ./de
 check "glibc gets its blocks back, and releases nothing unheard" ./deep_host back ./deep.so
 check "also those of a thread's arena" ./deep_host thread ./deep.so
 check "and nothing while releases are deferred" ./deep_host deferred ./deep.so
+check "its constructor's mallopt stops our releases" env KEEP_PAGES=1 ./deep_host tune ./deep.so
+check "and its malloc_trim trims our heap" ./deep_host tune ./deep.so
 check "a stack address is still refused" refuses stack
 check "a static address is still refused" refuses static
 finish
