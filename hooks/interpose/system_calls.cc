@@ -128,7 +128,10 @@ bool is_hooked(std::size_t number) {
         if (result >= 0) note_userfaultfd(static_cast<int>(result), caller);
         return to_libc(result);
     }
-    if (number == SYS_exit) report_own_stack();
+    if (number == SYS_exit) {  // A thread that libc has not made may have no errno.
+        if (anyone_subscribed()) report_own_stack();
+        return elf::next<"syscall", SystemCall>()(number, call.arguments[0]);
+    }
     const bool skips = !is_hooked(number) || may_skip(call);
     return to_libc(skips ? forward_syscall(call) : handle(call, forward_syscall));
 }
