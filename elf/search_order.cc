@@ -19,7 +19,8 @@ const link_map* find_object(Wanted wanted) {
 }
 
 bool is_ours(const link_map& map) { return map.l_ld == _DYNAMIC; }
-bool is_libc(const link_map& map) { return Object(map).defines("gnu_get_libc_version"); }
+// By a name that no tool has a reason to wrap or to fake.
+bool is_libc(const link_map& map) { return Object(map).defines("_IO_list_resetlock"); }
 
 Object object_of(const link_map* map) { return map != nullptr ? Object(*map) : Object(0, nullptr); }
 

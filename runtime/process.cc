@@ -51,6 +51,7 @@ bool opt_out() {
 
 void start_heap() {
     if constexpr (is_bundled) {
+        hooks::bind_past_tools();
         // A preloaded tool's wrapper may allocate, and the heap reads the clock under its locks.
         if (void* in_libc = elf::libc_object().definition("clock_gettime"))
             read_clock_with(in_libc);
@@ -91,6 +92,7 @@ void watch_forks();
 void after_restart();
 
 [[gnu::constructor(101)]] void start() {
+    hooks::bind_past_tools();
     warn_of_bad_settings();
     elf::keep_loaded(&watchers);  // We may be part of a plug-in, and leave hooks everywhere.
     elf::find_list_lock();

@@ -33,7 +33,40 @@ bool rewrites_relocations(const void* caller) {
     return options != nullptr && options->hook_mode == UcxOptions::reloc;
 }
 
+// clang-format off
+constexpr std::array called_by_heap{
+    "getauxval", "getenv", "getpagesize", "gnu_get_libc_version", "sched_getcpu", "sched_yield",
+    "memchr", "memcmp", "memcpy", "memmove", "memset",
+    "strchr", "strcmp", "strlen", "strncmp", "strrchr", "strstr",
+    "pthread_key_create", "pthread_once", "pthread_setspecific",
+    "pthread_mutex_consistent", "pthread_mutex_init", "pthread_mutex_lock", "pthread_mutex_trylock",
+    "pthread_mutex_unlock", "pthread_mutexattr_init", "pthread_mutexattr_setrobust"};
+// clang-format on
+
+// The program's own functions stay, and libpthread's. So do those of the sanitizers and of DMTCP,
+// which must see every lock.
+bool belongs_to_tool(const void* function) {
+    const std::optional<elf::Image> image = elf::image_at(function);
+    return image && *image->path() != '\0' && !image->object().defines("__pthread_get_minstack") &&
+           elf::first_definition("__sanitizer_set_report_path") == nullptr &&
+           elf::first_definition("dmtcp_disable_ckpt") == nullptr;
+}
+
 }  // namespace
+
+// Only in the shared library: the archive's slots are the program's too.
+void bind_past_tools() {
+    static constinit std::atomic<bool> done{false};
+    if (done || !elf::interposes("dlclose")) return;
+    const elf::Object libc = elf::libc_object();
+    const auto choose = [&](const elf::Reference& each) -> void* {
+        if (!elf::is_among(called_by_heap, each.name)) return nullptr;
+        void* const in_libc = libc.definition(each.name);
+        return in_libc != each.target() && belongs_to_tool(each.target()) ? in_libc : nullptr;
+    };
+    if (const std::optional<elf::Image> self = elf::image_at(&done)) self->rebind(choose);
+    done = true;
+}
 
 // Behind libc our interposers get no calls, and our dlsym corrects no answer. But a neighbour that
 // was loaded along with us could still find them, so they are struck from our table of symbols.

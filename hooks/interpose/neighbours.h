@@ -9,6 +9,10 @@ namespace pinmalloc::hooks {
 // At start-up.
 void withdraw_if_late();
 
+// Before the heap starts. A preloaded tool's wrapper may allocate, so the functions that the heap
+// calls under its locks, or to start, are bound straight to libc.
+void bind_past_tools();
+
 bool is_neighbour(const elf::Object& object);
 
 // In its `reloc` mode UCX can put its own allocator into every relocation, at any time.

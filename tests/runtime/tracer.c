@@ -1,13 +1,15 @@
 /* A preloaded tool whose wrappers allocate, before and after the call. Like most, it guards
  * against calling itself, and knows that glibc's malloc reaches none of its wrappers. */
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 
-static __thread __attribute__((tls_model("initial-exec"))) int tracing;
+static __thread __attribute__((tls_model("initial-exec"))) volatile int tracing;
 static __thread __attribute__((tls_model("initial-exec"))) char* trace;
 
 static void note(void) {
@@ -36,6 +38,12 @@ static void note(void) {
     }
 
 WRAP(int, clock_gettime, (clockid_t clock, struct timespec* time), (clock, time))
+WRAP(const char*, gnu_get_libc_version, (void), ())
+WRAP(int, sched_getcpu, (void), ())
+WRAP(int, pthread_once, (pthread_once_t * once, void (*run)(void)), (once, run))
+WRAP(int, pthread_mutex_trylock, (pthread_mutex_t * mutex), (mutex))
+WRAP(int, pthread_mutex_lock, (pthread_mutex_t * mutex), (mutex))
+WRAP(int, pthread_mutex_unlock, (pthread_mutex_t * mutex), (mutex))
 WRAP(int, madvise, (void* address, size_t length, int advice), (address, length, advice))
 WRAP(int, munmap, (void* address, size_t length), (address, length))
 WRAP(void*, mmap, (void* a, size_t n, int p, int f, int fd, off_t o), (a, n, p, f, fd, o))
