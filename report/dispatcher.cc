@@ -56,7 +56,7 @@ void Report::tell_newcomers(Whom whom) {
     tells_after_ |= tell_before(range_, newcomers, whom, section_.record);
 }
 
-PINMALLOC_THREAD_LOCAL Range AlreadyReported::innermost_;
+[[gnu::used]] PINMALLOC_THREAD_LOCAL Range AlreadyReported::innermost_;
 
 bool heap_may_release() {
     return !gate::this_thread_is_inside() && deferrals == 0 && !is_watching(Watcher::checkpoint);

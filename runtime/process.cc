@@ -111,7 +111,7 @@ void after_restart();
 
 // ---- Fork. Our handlers are the innermost, so any other library's may allocate and unmap ----
 
-PINMALLOC_THREAD_LOCAL ForkTurns turns;
+[[gnu::used]] PINMALLOC_THREAD_LOCAL ForkTurns turns;
 
 void before_fork() {
     turns.before_fork();

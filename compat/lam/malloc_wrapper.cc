@@ -35,7 +35,7 @@ Subscriber slot_with(lam_memory_unpin_t* handler) {
 constinit std::array<lam_memory_unpin_t*, 2> foreign_definitions{};
 
 // What seems foreign can lead back here: a program's PLT entry, or a second copy of pinmalloc.
-PINMALLOC_THREAD_LOCAL Range being_fed;
+[[gnu::used]] PINMALLOC_THREAD_LOCAL Range being_fed;
 
 void feed_foreign_definitions(void* address, size_t length, void* /*context*/) {
     const Range outer = std::exchange(being_fed, Range::at(address, length));

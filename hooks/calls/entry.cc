@@ -15,7 +15,7 @@ struct Forwarded {
     Forward* by = nullptr;
     Address frame = 0;
 };
-PINMALLOC_THREAD_LOCAL Forwarded being_forwarded;
+[[gnu::used]] PINMALLOC_THREAD_LOCAL Forwarded being_forwarded;
 PINMALLOC_THREAD_LOCAL unsigned handled = 0;
 
 std::size_t significant_arguments(long number) {

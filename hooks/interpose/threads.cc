@@ -30,7 +30,7 @@ constinit pthread_once_t key_once = PTHREAD_ONCE_INIT;
 constinit pthread_key_t key = 0;
 constinit std::atomic<bool> has_key{false};
 PINMALLOC_THREAD_LOCAL bool stack_is_settled = false;
-PINMALLOC_THREAD_LOCAL Range recorded_stack;
+[[gnu::used]] PINMALLOC_THREAD_LOCAL Range recorded_stack;
 
 // libc fills in the stack before it allocates, so the answer may be good even after ENOMEM.
 Range ask_for_own_stack() {

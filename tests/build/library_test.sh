@@ -16,6 +16,15 @@ needs_only_libc() {
     ! grep -Ev '^(libc|libdl|libpthread)\.so|^ld(-linux|64)' <<<"$needed"
 }
 
+# A late dlopen fails if other libraries have left too little static TLS. GCC pads a variable of
+# 16 bytes or more to a vector's alignment, unless it is marked [[gnu::used]].
+has_little_tls() {
+    local size
+    size=$(readelf --wide --segments "$libpinmalloc" | awk '$1 == "TLS" { print $6 }')
+    echo "$((size)) bytes"
+    ((size > 0 && size <= 256))
+}
+
 # exports_exactly LIST LIBRARY
 exports_exactly() {
     nm --dynamic --defined-only "$2" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort -u |
@@ -37,6 +46,7 @@ if grep -qx mallctl "$top_builddir/libpinmalloc.exports"; then
 else
     check "libpinmalloc needs libc alone" needs_only_libc
 fi
+check "libpinmalloc has at most 256 bytes of thread-local storage" has_little_tls
 for list in "$top_builddir"/lib*.exports; do
     library=$(basename "$list" .exports).so
     check "$library exports what is listed, and no more" \
