@@ -21,7 +21,7 @@ namespace {
 // 0 if the caller has none. The loader takes code outside any object for the main program's.
 Address relay_for(const void* caller) {
     std::optional<elf::Image> image = elf::image_at(caller);
-    elf::for_each_image([&](const elf::Image& each) { image = image.value_or(each); });
+    if (!image) elf::for_each_image([&](const elf::Image& each) { image = image.value_or(each); });
     Address relay = 0;
     image->for_each_segment(PF_X, [&](Range code) {
         if (relay == 0) relay = machine::find_relay(code);

@@ -76,7 +76,9 @@ TEST(dlsym_and_exit_do_not_wait_for_a_thread_that_is_walking_the_objects) {
         const bool finds_without_lock = dlsym(RTLD_DEFAULT, "_dl_find_object") != nullptr;
         const Walker walker;
         symbol<void>(RTLD_DEFAULT, "puts");
-        finds_without_lock ? exit(0) : _exit(0);
+        if (!finds_without_lock) _exit(0);
+        symbol<void>(RTLD_NEXT, "munmap");
+        exit(0);
         return false;
     }));
 }
