@@ -7,14 +7,18 @@
 [[ -f $top_builddir/.libs/libpinmalloc.a ]] || skip_all "this build has no static archive"
 unset MAKEFLAGS
 
-# soak_with FILE EDIT SECONDS: leaves what the soak said in $scratch/said.
+object_of() { echo "$(basename "$top_builddir/${1%/*}"/*_la-"$(basename "$1" .cc)".lo .lo).o"; }
+
+# soak_with FILE EDIT SECONDS: leaves what the soak said in $scratch/said. A later mmap must not
+# make up for the missing report.
 soak_with() {
-    local folder object
+    local folder net=hooks/calls/map_change.cc
     folder=$(mktemp -d -p "$scratch")
     : >"$scratch/said"
-    sed "$2" "$top_srcdir/$1" >"$folder/stand_in.cc"
-    object=$(basename "$top_builddir/${1%/*}"/*_la-"$(basename "$1" .cc)".lo .lo).o
-    make -s -C "$top_builddir" "$folder/libpinmalloc.so.0" REPLACED="$object" &&
+    sed 's/^void report_missed_unmapping(.*{/& return;/' "$top_srcdir/$net" >"$folder/stand_in.cc"
+    sed "$2" "$top_srcdir/$1" >>"$folder/stand_in.cc"
+    make -s -C "$top_builddir" "$folder/libpinmalloc.so.0" \
+        REPLACED="$(object_of "$1") $(object_of $net)" &&
         LD_PRELOAD=$folder/libpinmalloc.so.0 "${soak[@]}" "$3" 1 10 &>"$scratch/said"
 }
 
@@ -36,11 +40,12 @@ check "with nothing edited, it passes" soak_with hooks/calls/effects.cc '' 3
 lacks "from the heap" malloc/pages/release.cc \
     's/report_around(/[](Range all, auto release) { const AlreadyReported lie(all); return release(all); }(/'
 # No cache keeps a file's pages, so the reports of cuts are left to tests/hooks.
-for call in munmap mmap shmdt; do
+lacks "of munmap" hooks/calls/entry.cc '/^int handle_unmap/,/^}/{/report.emplace(range);/d}'
+for call in mmap shmdt; do
     lacks "of $call" hooks/calls/effects.cc "s/^void report_releases(.*{/& if (call.number == SYS_$call) return;/"
 done
 lacks "of what mremap moves" hooks/calls/effects.cc 's/reports.add(unmapping.source);/if (call.number != SYS_mremap) &/'
-lacks "of MADV_DONTNEED" hooks/calls/entry.cc '/report.emplace(range);/d'
+lacks "of MADV_DONTNEED" hooks/calls/entry.cc '/^int handle_discard/,/^}/{/report.emplace(range);/d}'
 # The soak comes to have libc patched, and the patches must not make up for these two. libc
 # discards a stack together with its guard, which lies outside the range that the thread reports.
 lacks "of a thread's stack" hooks/interpose/threads.cc \
