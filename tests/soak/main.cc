@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -135,6 +136,11 @@ void soak_for(const Options& options) {
         work(workers, std::move(owner), stop);
         done = true;
     });
+    // The handler's munmap could hang the watchdog along with the workers.
+    sigset_t timer;
+    sigemptyset(&timer);
+    sigaddset(&timer, SIGPROF);
+    pthread_sigmask(SIG_BLOCK, &timer, nullptr);
     Watchdog watchdog(workers, options.patience);
     Seconds next_note = 60s;
     for (Seconds now = 0s; !done; now += tick()) {
