@@ -52,6 +52,14 @@ bool belongs_to_tool(const void* function) {
            elf::first_definition("dmtcp_disable_ckpt") == nullptr;
 }
 
+std::optional<elf::Image> ucx_with_malloc() {
+    const std::optional<elf::Reference> bound = elf::libc_object().reference_to("malloc");
+    // Mostly known without the loader's lock.
+    if (!bound || bound->target() == elf::own_object().definition("malloc")) return std::nullopt;
+    const std::optional<elf::Image> image = elf::image_at(bound->target());
+    return image && is_ucx(image->object()) ? image : std::nullopt;
+}
+
 }  // namespace
 
 // Only in the shared library: the archive's slots are the program's too.
@@ -84,12 +92,13 @@ bool is_neighbour(const elf::Object& object) {
     return is_ucx(object) || object.defines("opal_init_util") || object.defines("fi_getinfo");
 }
 
-bool ucx_serves_malloc() {
-    const std::optional<elf::Reference> bound = elf::libc_object().reference_to("malloc");
-    // Mostly known without the loader's lock.
-    if (!bound || bound->target() == elf::own_object().definition("malloc")) return false;
-    const std::optional<elf::Image> image = elf::image_at(bound->target());
-    return image && is_ucx(image->object());
+bool ucx_serves_malloc() { return ucx_with_malloc().has_value(); }
+
+std::size_t size_of_ucx_block(const void* block) {
+    const std::optional<elf::Image> ucx = ucx_with_malloc();
+    void* function = ucx ? ucx->object().definition("ucm_dlmalloc_usable_size") : nullptr;
+    return function != nullptr ? reinterpret_cast<std::size_t (*)(const void*)>(function)(block)
+                               : 0;
 }
 
 void* answer_for_neighbour(const void* caller, const char* name, void* found) {

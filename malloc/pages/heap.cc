@@ -21,7 +21,7 @@ constexpr Pages always_mapped_by_glibc = Pages::in(32_MiB);
 PageHeap::Taken Heap::allocate_large(Pages pages, Bytes alignment, Use use) {
     const Place place = place_();
     Span* span = pages <= CpuCaches::longest_span
-                     ? caches_.take(place, pages, pages + pages / 4, alignment)
+                     ? caches_.take(place, pages, pages + pages / 4, alignment, use != Use::zeroed)
                      : nullptr;
     if (span == nullptr) return take(place, pages, alignment, use);
     span->state = State::large;
@@ -35,6 +35,7 @@ bool Heap::free_large(Address block) {
         span->state.exchange(State::cached) != State::large) {
         return false;
     }
+    CpuCaches::end_loan(span);
     const Place place = place_();
     if (span->pages() >= always_mapped_by_glibc &&
         (needs_untouched_pages(place, span->pages()) ||
@@ -63,6 +64,7 @@ void Heap::free_slab(Span* slab) {
 
 bool Heap::resize_large(Span* span, Pages least, Pages most) {
     PINMALLOC_ASSERT(span->state == State::large && least <= most);
+    CpuCaches::end_loan(span);
     const Place place = place_();
     Node& node = node_of(span);
     const Locked locked(node.mutex);
@@ -81,6 +83,7 @@ bool Heap::resize_large(Span* span, Pages least, Pages most) {
         if (lacks() != 0 && next != nullptr && next->state == State::cached &&
             place.node == span->node)
             put(node, caches_.take_own(place));
+        if (lacks() != 0 && is_better_moved(place, span, least)) return report_levels(node), false;
         if (lacks() != 0) {
             const Address at = node.pages.free_until(span);
             add_pages(node, growth_.grow_at(at, lacks(), least.bytes()));
@@ -96,7 +99,15 @@ bool Heap::resize_large(Span* span, Pages least, Pages most) {
     return true;
 }
 
+// One copy into retained pages is cheaper than faults for several times as much.
+bool Heap::is_better_moved(Place place, const Span* span, Pages pages) {
+    return pages >= PageHeap::buffer_size && place.node == span->node &&
+           !needs_untouched_pages(place, pages * 2) &&
+           node_of(span).pages.retains(pages * 4, Pages::size);
+}
+
 Span* Heap::free_front(Span* span, Address at) {
+    CpuCaches::end_loan(span);
     Node& node = node_of(span);
     const Locked locked(node.mutex);
     if (!node.pages.prepare()) return nullptr;
@@ -292,7 +303,7 @@ Heap::Usage Heap::usage() {
         used += node.used;
         usage.retained += node.pages.retained().bytes();
         usage.retained_spans += node.pages.retained_spans();
-        usage.released += node.released.bytes();
+        usage.released += node.released;
         usage.reused += node.reused.bytes();
     });
     usage.mapped = growth_.mapped();

@@ -48,6 +48,8 @@ class Heap {
     void release_surplus();
     // Returns whether anything was released.
     bool release_all_but(Pages kept);
+    // For free pages of a slab, which the caller keeps out of use meanwhile. It may do nothing.
+    bool release_part(const Span& slab, Range pages);
     // Also gives up the address space of all that is free.
     void release_everything();
 
@@ -80,7 +82,7 @@ class Heap {
         Pages used;
         Pages fresh;
         Pages reused;
-        Pages released;
+        Bytes released = 0;
         SpanList marked;
         Pages marked_pages;
         Budget::Levels reported;
@@ -101,6 +103,7 @@ class Heap {
     PageHeap::Taken take(Place place, Pages pages, Bytes alignment, Use use);
     PageHeap::Taken take_from_any_node(Pages pages, Bytes alignment);
     bool needs_untouched_pages(Place place, Pages pages) const;
+    bool is_better_moved(Place place, const Span* span, Pages pages);
     Address end_before_gap(Node& node, const Span* span, Pages pages);
     bool add_pages(Node& node, Range range);
     void count_taken(Node& node, const PageHeap::Taken& taken, Range pages, Use use);

@@ -17,6 +17,26 @@ class alignas(cache_line_size) Slab {
   public:
     enum class Fill : std::uint8_t { empty, sparse, dense, full };
 
+    // A copy, which needs no lock.
+    struct FreeBlocks {
+        // Calls `visit(Range)` for each run of the system's pages that holds nothing else.
+        template <typename Visit>
+        void for_each_run_of_pages(Visit visit) const {
+            for (std::size_t at = 0; (at = bitmap.find(true, at, capacity)) != capacity;) {
+                const Address first = align_up(begin + at * size, page_size());
+                at = bitmap.find(false, at, capacity);
+                const Range pages{first, align_down(begin + at * size, page_size())};
+                if (!pages.empty()) visit(pages);
+            }
+        }
+
+        Address begin;
+        Bytes size;
+        std::size_t capacity;
+        std::size_t count;
+        Bitmap bitmap;
+    };
+
     void format(Range span, SizeClass size_class);
     // Cuts a slab that is nearly empty anew, around its live blocks. Returns false, and changes
     // nothing, if they leave too little room. `record` is its survivors(), or else an empty one.
@@ -24,6 +44,9 @@ class alignas(cache_line_size) Slab {
 
     SizeClass size_class() const { return size_class_; }
     std::size_t free_blocks() const { return free_; }
+    FreeBlocks free_blocks_in_detail() const {
+        return {begin_, block_size(size_class_), capacity_, free_, is_free_};
+    }
     Address first_page() const { return align_down(begin_, Pages::size); }
     Survivors* survivors() const { return survivors_.load(std::memory_order_acquire); }
     bool is_mixed() const { return survivors() != nullptr && survivors()->bytes() != 0; }
@@ -75,33 +98,16 @@ class alignas(cache_line_size) Slab {
         return count;
     }
 
+    FreeBlocks take_all();
+
     // Takes back the first of `blocks`, and those right behind it that are this slab's too. Returns
     // how many. None of them is a survivor.
     std::size_t put(std::span<const Address> blocks) {
-        const Bytes size = block_size(size_class_);
-        const std::uint64_t reciprocal = reciprocal_;
-        const Bytes extent = capacity_ * size;
-        std::size_t count = 0;
-        // Neighbours often come in a row, so a word of the bitmap stays in a register for them.
-        for (Bytes offset = 0;
-             count != blocks.size() && (offset = blocks[count] - begin_) < extent;) {
-            const std::size_t at = (offset * reciprocal >> 32) / Bitmap::word_bits;
-            const Bytes skipped = at * Bitmap::word_bits * size;
-            const Address first = begin_ + skipped;
-            const Bytes reach = std::min(Bitmap::word_bits * size, extent - skipped);
-            Bitmap::Word bits = is_free_.words[at];
-            offset -= skipped;
-            do {
-                const std::size_t index = offset * reciprocal >> 32;
-                if (index * size != offset || (bits >> index & 1) != 0) [[unlikely]]
-                    refuse(first + offset);
-                bits |= Bitmap::Word{1} << index;
-            } while (++count != blocks.size() && (offset = blocks[count] - first) < reach);
-            is_free_.words[at] = bits;
-            summary_ |= Bitmap::bit(at);
-        }
-        if (count == 0) [[unlikely]]
+        const Bytes extent = capacity_ * block_size(size_class_);
+        const bool is_alone = blocks.size() == 1 || blocks[1] - begin_ >= extent;
+        if (blocks.front() - begin_ >= extent) [[unlikely]]
             refuse(blocks.front());
+        const std::size_t count = is_alone ? put_one(blocks.front()) : put_run(blocks, extent);
         PINMALLOC_ASSERT(count <= used_);
         free_ += count;
         used_ -= count;
@@ -116,6 +122,41 @@ class alignas(cache_line_size) Slab {
     std::uint32_t stamp = 0;
 
   private:
+    std::size_t put_one(Address block) {
+        const std::size_t index = (block - begin_) * reciprocal_ >> 32;
+        if (begin_ + index * block_size(size_class_) != block || is_free_.test(index)) [[unlikely]]
+            refuse(block);
+        is_free_.word_of(index) |= Bitmap::bit(index);
+        summary_ |= Bitmap::bit(index / Bitmap::word_bits);
+        return 1;
+    }
+
+    // Neighbours often come in a row, so a word of the bitmap stays in a register for them.
+    std::size_t put_run(std::span<const Address> blocks, Bytes extent) {
+        const Bytes size = block_size(size_class_);
+        const std::uint64_t reciprocal = reciprocal_;
+        std::size_t count = 0;
+        for (Bytes offset = 0;
+             count != blocks.size() && (offset = blocks[count] - begin_) < extent;) {
+            const std::size_t at = (offset * reciprocal >> 32) / Bitmap::word_bits;
+            const Bytes skipped = at * Bitmap::word_bits * size;
+            const Address first = begin_ + skipped;
+            const Bytes reach = std::min(Bitmap::word_bits * size, extent - skipped);
+            Bitmap::Word bits = is_free_.words[at];
+            offset -= skipped;
+            do {
+                const std::size_t index = offset * reciprocal >> 32;
+                if (index * size != offset || (bits >> index & 1) != 0) [[unlikely]]
+                    refuse(first + offset);
+                bits |= Bitmap::Word{1} << index;
+                ++count;
+            } while (count != blocks.size() && (offset = blocks[count] - first) < reach);
+            is_free_.words[at] = bits;
+            summary_ |= Bitmap::bit(at);
+        }
+        return count;
+    }
+
     void lay_out(Address begin, Address end, SizeClass size_class);
     Range block(std::size_t index) const {
         return Range::at(begin_ + index * block_size(size_class_), block_size(size_class_));
