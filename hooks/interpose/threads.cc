@@ -30,7 +30,7 @@ constinit pthread_once_t key_once = PTHREAD_ONCE_INIT;
 constinit pthread_key_t key = 0;
 constinit std::atomic<bool> has_key{false};
 PINMALLOC_THREAD_LOCAL bool stack_is_settled = false;
-PINMALLOC_THREAD_LOCAL Range recorded_stack;
+[[gnu::used]] PINMALLOC_THREAD_LOCAL Range recorded_stack;
 
 // libc fills in the stack before it allocates, so the answer may be good even after ENOMEM.
 Range ask_for_own_stack() {
@@ -162,6 +162,14 @@ void hooks::record_own_stack() {
     // One that the program supplied need not be whole pages.
     const Range stack = ask_for_own_stack();
     if (stack == stack.whole_pages()) record(recorded_stack = stack, Kind::stack);
+}
+
+// The child of a raw clone may run on another stack, with its parent's thread-local storage.
+void hooks::report_own_stack() {
+    if (!recorded_stack.contains(address_of(__builtin_frame_address(0)))) return;
+    const Range recorded = std::exchange(recorded_stack, {});
+    record(recorded, Kind::unknown);
+    const Report report(recorded);
 }
 
 void hooks::forget_other_threads_stacks() {
