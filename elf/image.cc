@@ -31,18 +31,10 @@ bool is_list_lock(const volatile pthread_mutex_t& candidate) {
     return deeper;
 }
 
-// With no lock, from glibc 2.35 on. Nearly every object's pages begin with its headers.
+// With no lock. Nearly every object's pages begin with its headers.
 std::optional<Image> find_image(const void* address) {
-    struct Found {
-        std::uint64_t flags;
-        const ElfW(Ehdr) * start;
-        const void* end;
-        const link_map* map;
-        std::array<std::uint64_t, 12> rest;
-    } found{};
-    static constinit std::atomic<void*> known{&known};
-    if (known == &known) known = libc_object().definition("_dl_find_object");
-    auto* const find = reinterpret_cast<int (*)(const void*, Found*)>(known.load());
+    FindObject* const find = lock_free_search();
+    FoundObject found;
     if (find == nullptr || find(address, &found) != 0 || !is_readable(found.start)) return {};
     const ElfW(Ehdr)& head = *found.start;
     if (address_of(&head) % page_size() != 0 || memcmp(head.e_ident, ELFMAG, SELFMAG) != 0 ||
@@ -164,6 +156,12 @@ void unlock_list_in_child() {
 }
 
 bool is_half_unloaded(const dl_phdr_info& info) { return info.dlpi_name == half_unloaded; }
+
+FindObject* lock_free_search() {
+    static constinit std::atomic<void*> known{&known};
+    if (known == &known) known = libc_object().definition("_dl_find_object");
+    return reinterpret_cast<FindObject*>(known.load());
+}
 
 std::optional<Image> image_at(const void* address) {
     std::optional<Image> found = find_image(address);

@@ -3,6 +3,8 @@
 
 #include <link.h>
 
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -115,6 +117,17 @@ void with_list_locked(Work work) {
 // have: one that was unwinding, or in a function of this file. The first is for start-up.
 void find_list_lock();
 void unlock_list_in_child();
+
+// glibc's _dl_find_object, which is null before 2.35. A build for an older one finds it too.
+struct FoundObject {
+    std::uint64_t flags;
+    const ElfW(Ehdr) * start;
+    const void* end;
+    const link_map* map;
+    std::array<std::uint64_t, 12> rest;
+};
+using FindObject = int(const void* address, FoundObject* found);
+FindObject* lock_free_search();
 
 // These two mostly take no lock, since the thread that holds it may be waiting for this one.
 std::optional<Image> image_at(const void* address);

@@ -2,23 +2,11 @@
 
 #include <gnu/libc-version.h>
 
-#include <array>
 #include <cstring>
 
 #include "base/text.h"
 #include "elf/image.h"
 #include "report/dispatcher.h"
-
-// Null before glibc 2.35. Declared here, so that a build for an older one finds it at run time.
-struct FoundObject {
-    std::uint64_t flags;
-    void* begin;
-    void* end;
-    const link_map* map;
-    std::array<std::uint64_t, 12> rest;
-};
-[[gnu::weak, gnu::visibility("default")]] int find_object(
-    const void* address, FoundObject* found) __asm__("_dl_find_object");
 
 namespace pinmalloc::heap {
 namespace {
@@ -36,8 +24,9 @@ bool is_system_object(const elf::Object& object, const char* path) {
 
 bool Caller::is_system_library() const {
     if (address == nullptr) return false;
-    if (FoundObject found; find_object != nullptr) {
-        return find_object(address, &found) == 0 &&
+    if (elf::FindObject* find = elf::lock_free_search()) {
+        elf::FoundObject found;
+        return find(address, &found) == 0 &&
                is_system_object(elf::Object(*found.map), found.map->l_name);
     }
     const std::optional<elf::Image> image = elf::image_at(address);
