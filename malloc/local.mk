@@ -44,7 +44,7 @@ malloc_libheap_la_SOURCES = \
     malloc/small/slab.cc malloc/small/slab.h \
     malloc/small/slab_heap.cc malloc/small/slab_heap.h \
     malloc/small/slab_reuse.cc \
-    malloc/small/slab_trim.cc \
+    malloc/small/slab_trim.cc malloc/small/slab_trim.h \
     malloc/small/spare_caches.h \
     malloc/small/spin_lock.h \
     malloc/small/survivors.h \

@@ -64,8 +64,9 @@ bool trim(Bytes kept) {
     drain_all_caches(current_cache());
     if (!heap_may_release()) return false;
     const SlabCounts slabs = count_slabs();
-    const bool any = slabs.held - slabs.live > kept && trim_slabs();
-    return process_heap.release_all_but(Pages::in(kept)) || any;
+    SlabTrim slab_trim;  // Before any report.
+    const bool any = process_heap.release_all_but(Pages::in(kept));
+    return (slabs.held - slabs.live > kept && trim_slabs(slab_trim)) || any;
 }
 
 void settle(Caller caller) {

@@ -15,9 +15,11 @@ Pages user_limit() { return Pages::in(settings().retain_limit); }
 
 void Budget::note_change(const Levels& before, const Levels& after) {
     const Locked locked(mutex);
+    const Pages was_allowed = allowed();
     for (Pages Levels::*level : {&Levels::used, &Levels::retained, &Levels::marked, &Levels::fresh})
         levels_.*level = levels_.*level + after.*level - before.*level;
     owed_ += after.retained - before.retained;
+    if (after.used < before.used) owed_ += was_allowed - allowed();
     if (levels_.used > peak_used()) peak_used_ = levels_.used;
     if (const Pages fresh = after.fresh - before.fresh) {
         retention_.note_fresh(fresh, coarse_now());

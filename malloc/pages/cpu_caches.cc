@@ -142,10 +142,11 @@ SpanList CpuCaches::shrink(bool to_nothing) {
         const bool idle = to_nothing || !std::exchange(cache->used_lately, false);
         const Pages unneeded = idle ? cache->capacity : cache->low_water;
         cache->evict(cache->spans.total() - unneeded, evicted);
-        cache->capacity -= unneeded;
+        const Pages returned = std::min(unneeded, cache->capacity - Pages{cache->lent});
+        cache->capacity -= returned;
         if (idle) cache->wanted = Cache::Wanted::unknown;
         cache->low_water = cache->spans.total();
-        if (unneeded) budget_->take_back(unneeded);
+        if (returned) budget_->take_back(returned);
     }
     return evicted;
 }

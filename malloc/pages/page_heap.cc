@@ -154,15 +154,19 @@ bool PageHeap::is_isolated(const Span* span) const {
     return before != nullptr && after != nullptr;  // A retained one would have merged with it.
 }
 
-Span* PageHeap::next_to_release() {
+Span* PageHeap::take_isolated() {
     while (isolated_count_ != 0) {
-        if (Span* span = isolated_[--isolated_count_]; is_isolated(span)) return span;
+        Span* span = isolated_[--isolated_count_];
+        if (!is_isolated(span)) continue;
+        retained_.remove(span);
+        span->state = State::releasing;
+        return span;
     }
-    return retained_.longest();
+    return nullptr;
 }
 
 Span* PageHeap::take_retained(Pages pages) {
-    Span* span = next_to_release();
+    Span* span = retained_.longest();
     if (span == nullptr) return nullptr;
     const Bytes size = std::min(span->pages(), Pages::to_hold(pages.bytes())).bytes();
     span = carve(span, {span->end - size, span->end}).span;

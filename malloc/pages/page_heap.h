@@ -55,10 +55,11 @@ class PageHeap {
     // `state` is `retained` or `clean`.
     void put(Span* span, Span::State state);
 
-    // Takes up to `pages` of a retained span out of reach, for release; null if there is none. An
-    // isolated one comes first, then the longest. The end goes, since allocation prefers the
-    // beginning.
+    // Takes up to `pages` of the longest retained span out of reach, for release; null if there is
+    // none. The end goes, since allocation prefers the beginning.
     Span* take_retained(Pages pages);
+    // The same for a short one that lies between clean ones.
+    Span* take_isolated();
     Span* take_clean();
     // A span with the clean ones on either side of it.
     Range with_clean_neighbours(const Span* span) const;
@@ -77,7 +78,6 @@ class PageHeap {
     Address find_place(Pages pages, Bytes alignment, Span*& first);
     bool spares(const Span* retained, Pages pages);
     bool is_isolated(const Span* span) const;
-    Span* next_to_release();
     Taken carve(Span* first, Range range);
     void insert(Span* span);
     Span* new_span(Range range, Span::State state);

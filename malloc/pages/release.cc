@@ -21,14 +21,17 @@ class Heap::Release {
 
     // From the nodes that retain most.
     void take_retained(Pages pages, std::size_t most_spans = SIZE_MAX) {
+        const std::size_t spans_for_the_longest = most_spans / 2;
         while (pages && most_spans > 0) {
             Node* node = fullest_node();
             if (node == nullptr) return;
             const Locked locked(node->mutex);
             PageHeap& heap = node->pages;
             while (pages && most_spans > 0 && heap.retained()) {
+                Span* span = most_spans > spans_for_the_longest ? heap.take_isolated() : nullptr;
                 // With no descriptor for a split, whole spans go.
-                Span* span = heap.take_retained(heap.prepare() ? pages : heap.retained());
+                if (span == nullptr)
+                    span = heap.take_retained(heap.prepare() ? pages : heap.retained());
                 pages -= span->pages();
                 --most_spans;
                 spans_.push_back(span);

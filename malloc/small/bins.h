@@ -86,7 +86,7 @@ struct Bins {
     bool accepts(Tag tag) const { return load(accepted[class_of_tag(tag)]) == tag; }
 
     // A few tiny blocks from another heap may lie beside ones that another thread writes hard to.
-    // Where they come in bulk their neighbours come too, and here they are hot.
+    // A thread that has freed many is likely to get their neighbours too, and here they are hot.
     bool may_reuse(Tag tag) {
         if (accepts(tag)) return true;
         if (left_to_send_home == 0)
@@ -109,11 +109,12 @@ struct Bins {
     }
 
     // For the profiler, which closes the fast path, and lets the thread take a ration of bytes from
-    // its bins before it looks again. Null if that is used up, or the bin is empty.
+    // its bins before it looks again. Null if that is used up, the bin is empty, or a layer must
+    // see the call.
     template <typename ChooseBin>
     void* pop_from_ration(Bytes size, ChooseBin choose_bin) {
         const Bytes left = load(ration);
-        if (size >= left) return nullptr;
+        if (size >= left || !takes_frees()) return nullptr;
         void* block = pop(choose_bin());
         if (block != nullptr) store(ration, left - size);
         return block;

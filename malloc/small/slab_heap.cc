@@ -89,6 +89,7 @@ SlabHeap& SlabHeap::lock_owner(const Slab& slab) {
 }
 
 void SlabHeap::put(std::span<const Address> blocks, EmptiedSpans& emptied) {
+    SlabTrim::note_freed(blocks);
     SlabHeap* heap = nullptr;
     while (!blocks.empty()) {
         Slab* slab = page_map.slab(blocks.front());

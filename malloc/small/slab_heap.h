@@ -4,9 +4,9 @@
 
 #include "malloc/pages/process_heap.h"
 #include "malloc/small/slab.h"
+#include "malloc/small/slab_trim.h"
 #include "malloc/small/spin_lock.h"
 #include "malloc/small/tags.h"
-#include "malloc/system/residency.h"
 
 namespace pinmalloc::heap {
 
@@ -67,7 +67,7 @@ class SlabHeap {
 
     // Releases the pages that hold only free blocks. Call it with no lock held. Returns whether
     // there were any.
-    bool release_free_pages(Residency& residency);
+    bool release_free_pages(SlabTrim& trim);
 
     void add_counts(SlabCounts& counts);
 
@@ -100,7 +100,7 @@ class SlabHeap {
     Slab* give_up_slab(SizeClass size_class);
     Slab* give_up_reformatted_slab(SizeClass size_class);
 
-    bool release_free_pages(Slab* slab, Residency& residency);
+    bool release_free_pages(Slab* slab, SlabTrim& trim);
 
     Slab* make_record();
     void recycle_record(Slab* slab);

@@ -1,21 +1,17 @@
-// What malloc_trim does with slabs that are still in use: it releases the pages between their live
-// blocks.
+#include "malloc/small/slab_trim.h"
+
 #include <utility>
 
 #include "malloc/small/records.h"
 #include "malloc/small/slab_heap.h"
+#include "report/gate.h"
 
 namespace pinmalloc::heap {
 namespace {
 
-// Releasing an untouched page would gain nothing, and every trim would report it again.
-bool any_is_touched(Range pages, Residency& residency) {
-    return residency.touched_bytes(pages) != 0;
-}
-
-bool is_worth_a_release(const Slab::FreeBlocks& blocks, Residency& residency) {
+bool is_worth_a_release(const Slab::FreeBlocks& blocks, SlabTrim& trim) {
     bool any = false;
-    blocks.for_each_run_of_pages([&](Range run) { any = any || any_is_touched(run, residency); });
+    blocks.for_each_run_of_pages([&](Range run) { any = any || trim.any_is_touched(run); });
     return any;
 }
 
@@ -32,9 +28,19 @@ void put_back(const Slab::FreeBlocks& blocks) {
 
 }  // namespace
 
+void SlabTrim::spare_if_in_handler(std::span<const Address> blocks) {
+    if (!gate::this_thread_is_inside()) return;
+    for (const Address block : blocks) spared_[class_of_tag(page_map.tag(block))] = true;
+}
+
+bool SlabTrim::any_is_touched(Range pages) {
+    if (!residency_) residency_.emplace();
+    return residency_->touched_bytes(pages) != 0;
+}
+
 // The lock is let go for each slab, so a list is turned round once, instead of being walked. That
 // leaves its order as it was.
-bool SlabHeap::release_free_pages(Residency& residency) {
+bool SlabHeap::release_free_pages(SlabTrim& trim) {
     bool any = false;
     const std::lock_guard locked(lock);
     for (Class& lists : classes_) {
@@ -42,27 +48,27 @@ bool SlabHeap::release_free_pages(Residency& residency) {
         for ([[maybe_unused]] const Slab* each : lists.dense) ++left;
         for (; left != 0 && !lists.dense.empty(); --left) {
             lists.dense.push_back(lists.dense.pop_front());
-            any |= release_free_pages(lists.dense.back(), residency);
+            any |= release_free_pages(lists.dense.back(), trim);
         }
         for (left = lists.sparse_count; left != 0 && !lists.sparse.empty(); --left) {
             Slab* oldest = lists.sparse.back();
             lists.sparse.remove(oldest);
             lists.sparse.push_front(oldest);
-            any |= release_free_pages(oldest, residency);
+            any |= release_free_pages(oldest, trim);
         }
     }
     return any;
 }
 
 // During the release the free blocks count as used, so no thread can be handed one.
-bool SlabHeap::release_free_pages(Slab* slab, Residency& residency) {
+bool SlabHeap::release_free_pages(Slab* slab, SlabTrim& trim) {
     Slab::FreeBlocks blocks = slab->free_blocks_in_detail();
     lock.unlock();
-    const bool is_worth_it = is_worth_a_release(blocks, residency);
+    const bool is_worth_it = is_worth_a_release(blocks, trim);
     lock.lock();
     // The record may have gone to another heap meanwhile, or out of use.
     if (!is_worth_it || page_map.slab(blocks.begin) != slab || slab->owner != this) return false;
-    if (slab->free_blocks() == 0) return false;
+    if (slab->free_blocks() == 0 || trim.spares(slab->size_class())) return false;
     blocks = slab->take_all();
     classes_[slab->size_class()].free_blocks -= blocks.count;
     relist(slab, Slab::Fill::full);
@@ -71,7 +77,7 @@ bool SlabHeap::release_free_pages(Slab* slab, Residency& residency) {
 
     bool any = false;
     blocks.for_each_run_of_pages([&](Range run) {
-        if (any_is_touched(run, residency)) any |= process_heap.release_part(span, run);
+        if (trim.any_is_touched(run)) any |= process_heap.release_part(span, run);
     });
     put_back(blocks);
     lock.lock();

@@ -58,7 +58,6 @@ void start(ThreadCache& cache, unsigned node, EmptiedSpans& emptied) {
         count_running(1);
     }
     cache.size_limit = size_limit;
-    if (!accepts_frees) cache.ration = 0;
     cache.start(*heap, accepts_frees, emptied);
 }
 
@@ -158,10 +157,7 @@ void close_allocation_fast_path() {
     const Locked locked(mutex);
     size_limit = 0;
     for (const List<ThreadCache>* list : {&running, &idle}) {
-        for (ThreadCache* cache : *list) {
-            std::atomic_ref(cache->size_limit).store(0);
-            std::atomic_ref(cache->ration).store(0);
-        }
+        for (ThreadCache* cache : *list) std::atomic_ref(cache->size_limit).store(0);
     }
 }
 
@@ -219,10 +215,9 @@ void drain_all_caches(ThreadCache* own) {
     }
 }
 
-bool trim_slabs() {
-    Residency residency;
+bool trim_slabs(SlabTrim& trim) {
     bool any = false;
-    heaps.for_each([&](SlabHeap& heap) { any |= heap.release_free_pages(residency); });
+    heaps.for_each([&](SlabHeap& heap) { any |= heap.release_free_pages(trim); });
     return any;
 }
 

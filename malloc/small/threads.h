@@ -43,7 +43,7 @@ void sweep_if_time_has_passed();
 void drain_all_caches(ThreadCache* own);
 
 // Releases the pages between live small blocks. Returns whether there were any.
-bool trim_slabs();
+bool trim_slabs(SlabTrim& trim);
 
 // Takes time in proportion to the running threads. Exact while no other thread allocates or frees.
 SlabCounts count_slabs();

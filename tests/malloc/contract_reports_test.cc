@@ -81,19 +81,40 @@ TEST_WITH(rule_1_a_trim_reports_blocks_of_any_size_in_time, typical_sizes.size()
     REQUIRE(pins.went_in_time());
 }
 
-TEST(rule_1_and_3_hold_for_the_pages_between_small_blocks_that_stay) {
+// In round 1 a handler asks for all the free blocks there are.
+TEST_WITH(rule_1_and_3_hold_for_the_pages_between_small_blocks_that_stay, 2, 60) {
     Pins pins;
     std::vector<char*> blocks = allocate_many(2_MiB, 1_KiB);
     for (std::size_t i = 16; i < blocks.size(); i += 32) pins.add(blocks[i]);
+    const Range middle{address_of(blocks[512]), address_of(blocks[1024])};
     for (std::size_t i = 0; i < blocks.size(); i += 32) blocks[i] = nullptr;
     free_all(blocks);
     const OnReport handler([&](Range range) {
-        std::vector<char*> others = allocate_many(100_KiB, 1_KiB);
-        for (const char* block : others) REQUIRE(!range.contains(address_of(block)));
-        free_all(others);
+        if (round == 0 || !range.overlaps(middle)) return;
+        for (const char* block : allocate_many(2_MiB, 1_KiB))
+            REQUIRE(!range.contains(address_of(block)));
     });
     malloc_trim(0);
-    REQUIRE(page_size() == 4_KiB ? pins.went_in_time() : pins.none_lost());
+    REQUIRE(round == 0 && page_size() == 4_KiB ? pins.went_in_time() : pins.none_lost());
+}
+
+TEST_WITH(rule_4_a_trim_spares_what_its_own_handlers_free, 2, 60) {
+    const Bytes size = round == 0 ? 1_MiB : 40_KiB;
+    std::vector<char*> small = allocate_many(1_MiB, 1_KiB);
+    for (std::size_t i = 0; i < small.size(); ++i) {
+        if (i % 32 != 0) free(small[i]);
+    }
+    std::vector<char*> blocks = allocate_many(40 * size, size);
+    free(allocate_filled(4_MiB, 1));
+    std::atomic<bool> has_freed = false;
+    const OnReport handler([&](Range range) {
+        const bool is_first = !has_freed.exchange(true);
+        for (std::size_t i = 0; i < blocks.size(); i += 2) {
+            REQUIRE(!range.overlaps(Range::at(blocks[i], size)));
+            if (is_first) free(blocks[i]);
+        }
+    });
+    REQUIRE(malloc_trim(0) == 1 && has_freed);
 }
 
 TEST(rule_1_a_shrinking_realloc_reports_in_time) {

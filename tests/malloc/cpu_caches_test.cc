@@ -114,6 +114,20 @@ TEST(a_run_of_frees_overflows_the_cache_into_a_surplus) {
     REQUIRE(the_heap.has_surplus());
 }
 
+TEST(a_surplus_takes_isolated_spans_along_and_yet_the_block_that_was_freed) {
+    test::forbid_huge_pages();
+    std::array<Range, 200> blocks;
+    for (Range& block : blocks) block = allocate(128_KiB);
+    const Range big = allocate(256_MiB);
+    for (std::size_t i = 0; i < blocks.size(); i += 2) free(blocks[i]);
+    the_heap.release_all_but({});
+    for (std::size_t i = 1; i < blocks.size(); i += 2) free(blocks[i]);
+    free(big);
+    const std::size_t before = the_heap.usage().retained_spans;
+    the_heap.release_surplus();
+    REQUIRE(!the_heap.has_surplus() && the_heap.usage().retained_spans < before - 10);
+}
+
 TEST(a_limit_of_nothing_retained_leaves_the_caches_empty) {
     const_cast<Settings&>(settings()).retain_limit = 0;
     REQUIRE(!is_cached(cache_a_block()) && the_heap.has_surplus());

@@ -86,6 +86,14 @@ TEST(a_buffer_that_is_no_longer_needed_goes_back) {
     ck_assert_int_lt(growth.mib(), 100);
 }
 
+TEST(what_is_retained_on_trial_goes_with_the_block_that_vouched_for_it) {
+    const Growth growth;
+    char* lasting = allocate_filled(256_MiB, 1);
+    for (int i = 0; i < 2; ++i) use_buffer(256_MiB);
+    free(lasting);
+    ck_assert_int_lt(growth.mib(), 100);
+}
+
 TEST_WITH(a_trim_returns_all_that_is_free, 2, 60) {
     const Growth growth;
     std::vector<std::vector<char*>> lists;

@@ -168,7 +168,7 @@ TEST_WITH(the_page_heap_agrees_with_a_model_of_its_pages, 6, 60) {
     model.expect_one_span_in_the_end();
 }
 
-TEST(a_short_span_among_clean_ones_is_released_before_the_longest) {
+TEST(only_a_short_span_between_clean_ones_is_isolated) {
     const Range all = Range::at(1_GiB, 64_MiB);
     REQUIRE(map.add_mapping(all));
     PageHeap heap(map);
@@ -180,11 +180,9 @@ TEST(a_short_span_among_clean_ones_is_released_before_the_longest) {
         spans[i] = heap.take(Pages::in(i == 5 ? 8_MiB : 64_KiB), Pages::size).span;
     }
     const Range isolated = spans[1]->range();
-    const Range longest = spans[5]->range();
     for (const int i : {0, 2}) heap.put(spans[i], State::clean);
     for (const int i : {1, 3, 5}) heap.put(spans[i], State::retained);
-    for (const Range expected : {isolated, longest})
-        REQUIRE(heap.prepare() && heap.take_retained(Pages::in(8_MiB))->range() == expected);
+    REQUIRE(heap.take_isolated()->range() == isolated && heap.take_isolated() == nullptr);
 }
 
 TEST_WITH(free_spans_agree_with_a_sorted_set, 3, 60) {
