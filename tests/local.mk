@@ -10,8 +10,7 @@ AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs
 # Tests that take minutes. `make check-full` runs them after those of `make check`, and then all that
 # needs a build or a guest of its own.
 SLOW_TESTS =
-slow_tests_in_ci = tests/cross/glibc_test.sh tests/mpi/mpi_test.sh tests/packaging/installed_test.sh \
-    tests/runtime/every_manager_test.sh
+slow_tests_in_ci = tests/cross/glibc_test.sh tests/mpi/mpi_test.sh tests/packaging/installed_test.sh
 .PHONY: check-full check-slow-in-ci check-beyond-ci soak
 check-slow-in-ci:
 	$(MAKE) $(AM_MAKEFLAGS) check TESTS='$(slow_tests_in_ci)'

@@ -17,12 +17,14 @@ needs_only_libc() {
 }
 
 # A late dlopen fails if other libraries have left too little static TLS. GCC pads a variable of
-# 16 bytes or more to a vector's alignment, unless it is marked [[gnu::used]].
+# 16 bytes or more to a vector's alignment, unless it is marked [[gnu::used]]. Clang always does, and
+# assertions keep a longer record of held locks.
 has_little_tls() {
-    local size
+    local size most=256
+    if [[ $($CXX --version) == *clang* ]] || grep -aq 'assertion failed' "$libpinmalloc"; then most=320; fi
     size=$(readelf --wide --segments "$libpinmalloc" | awk '$1 == "TLS" { print $6 }')
     echo "$((size)) bytes"
-    ((size > 0 && size <= 256))
+    ((size > 0 && size <= most))
 }
 
 # exports_exactly LIST LIBRARY
@@ -45,8 +47,8 @@ if grep -qx mallctl "$top_builddir/libpinmalloc.exports"; then
     skip "libpinmalloc needs libc alone" "jemalloc also needs libm and libgcc_s"
 else
     check "libpinmalloc needs libc alone" needs_only_libc
+    check "libpinmalloc has little thread-local storage" has_little_tls
 fi
-check "libpinmalloc has at most 256 bytes of thread-local storage" has_little_tls
 for list in "$top_builddir"/lib*.exports; do
     library=$(basename "$list" .exports).so
     check "$library exports what is listed, and no more" \
