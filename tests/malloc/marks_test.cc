@@ -155,13 +155,19 @@ TEST_WITH(an_mlock_does_not_reach_the_next_owner, Variant::count, 60) {
 
 TEST(a_live_neighbour_keeps_its_marks) {
     const std::vector<char*> blocks = allocate_many(3_MiB, 1_MiB);
-    for (char* block : blocks) {
+    const auto lock = [](char* block) {
         if (mlock(block, 1_MiB) != 0) skip("3 MiB cannot be locked");
-    }
+    };
+    lock(blocks[1]);
+    // Measured, since an emulator locks in its host's pages.
+    const Bytes of_the_neighbour = locked_bytes();
+    REQUIRE(of_the_neighbour >= 1_MiB);
+    lock(blocks[0]);
+    lock(blocks[2]);
     free(blocks[0]);
     free(blocks[2]);
     take_over_the_pages(1_MiB);
-    ck_assert_uint_eq(locked_bytes(), Range::at(blocks[1], 1_MiB).whole_pages().size());
+    ck_assert_uint_eq(locked_bytes(), of_the_neighbour);
 }
 
 TEST(cleaning_a_block_loses_no_pinned_page_unreported) {

@@ -27,10 +27,15 @@ has_image() { compgen -G 'ckpt_*.dmtcp' >/dev/null; }
 peers_are() { dmtcp_command --status | tr -d ' \n' | grep -q "NUM_PEERS=$1"; }
 runs() { peers_are 1RUNNING=yes; }
 
+# anew WHAT FOLDER: waits until the program makes the folder, whether or not it has done so before.
+anew() {
+    rmdir "$2" 2>/dev/null || true
+    soon "$1" rmdir "$2"
+}
+
 goes_on() {
     soon "it runs" runs
-    rm -df alive
-    soon "its next round" rmdir alive
+    anew "its next round" alive
 }
 
 ask_from_outside() { dmtcp_command --checkpoint >/dev/null; }
@@ -62,7 +67,7 @@ survives() {
         program=$!
         goes_on
     done
-    [[ $* != *caching* ]] || { rm -df hit && soon "its next hit" rmdir hit; }
+    [[ $* != *caching* ]] || anew "its next hit" hit
     touch stop
     soon "its end" rmdir finished
     wait $program
