@@ -29,12 +29,26 @@ void update_semaphore() {
     if (step != 0 && kernel(SYS_semop, semaphore.load(), &change, 1) != 0) parts_counted -= step;
 }
 
-// Without one, as when another user has taken the key, the process counts only itself.
+// Users of different user namespaces can have the same id, so each id has several keys. One that
+// is ours comes before an earlier one that has become free.
+int find_semaphore() {
+    constexpr unsigned pinm = 0x70696e6d;
+    for (const int flags : {0, IPC_CREAT}) {
+        for (unsigned nth = 0; nth < 16; ++nth) {
+            const int id = semget(static_cast<key_t>(pinm ^ getuid() ^ nth << 28), 1, flags | 0600);
+            semid_ds status{};
+            if (id >= 0 && semctl(id, 0, IPC_STAT, &status) == 0 &&
+                status.sem_perm.cuid == geteuid()) {
+                return id;
+            }
+        }
+    }
+    return -1;
+}
+
+// Without one, the process counts only itself.
 void open_semaphore() {
-    constexpr key_t pinm = 0x70696e6d;
-    int id = semget(pinm ^ static_cast<key_t>(getuid()), 1, IPC_CREAT | 0600);
-    semid_ds status{};
-    if (semctl(id, 0, IPC_STAT, &status) != 0 || status.sem_perm.cuid != geteuid()) id = -1;
+    const int id = find_semaphore();
     if (semaphore.exchange(id) != id) parts_counted = 0;
     update_semaphore();
 }

@@ -1,9 +1,9 @@
 // The installed library on really pinned pages, with the heap's and the hooks' own reports.
 #include <malloc.h>
+#include <sys/sem.h>
 
 #include <array>
 #include <cstdlib>
-#include <functional>
 #include <random>
 #include <thread>
 #include <utility>
@@ -162,17 +162,37 @@ TEST(one_ring_gets_the_room_that_another_gives_up) {
     REQUIRE(registrations(rings[0].cache) == 0);
 }
 
+namespace {
+
 // Each rank sleeps on what it keeps idle while the next one works.
+void run_four_ranks(int rank = 0) {
+    CachedRing ring;
+    for (int i = 0; i < 3; ++i) ring.transfer(map(3_MiB));
+    REQUIRE(registrations(ring.cache) == (rank == 0 ? 1 : 0));
+    if (rank < 3) REQUIRE(status_of_child([&] { run_four_ranks(rank + 1); }) == 0);
+}
+
+}  // namespace
+
 TEST(the_ranks_of_one_user_leave_each_other_room) {
     if (rings_unpin_late()) skip("here a rank cannot know when another's buffers are unpinned");
     limit_lockable_memory(8_MiB);
-    const std::function<void(int)> run_ranks = [&](int left) {
-        CachedRing ring;
-        for (int i = 0; i < 3; ++i) ring.transfer(map(3_MiB));
-        REQUIRE(registrations(ring.cache) == (left == 4 ? 1 : 0));
-        if (left > 1) REQUIRE(status_of_child([&] { run_ranks(left - 1); }) == 0);
-    };
-    run_ranks(4);
+    run_four_ranks();
+}
+
+TEST(they_do_so_too_where_another_user_has_their_semaphores_key) {
+    if (rings_unpin_late()) skip("here a rank cannot know when another's buffers are unpinned");
+    if (geteuid() != 0) skip("only root can be two users");
+    const pid_t user = 1'000'000 + getpid();
+    const int taken = semget(0x70696e6d ^ user, 1, IPC_CREAT | 0600);
+    REQUIRE(taken >= 0);
+    const int status = status_of_child([&] {
+        REQUIRE(setuid(user) == 0);
+        limit_lockable_memory(8_MiB);
+        run_four_ranks();
+    });
+    semctl(taken, 0, IPC_RMID);
+    REQUIRE(status == 0);
 }
 
 TEST(a_rank_that_dies_gives_up_its_part_of_the_budget) {
