@@ -59,12 +59,13 @@ static int intercept(hooks::Interceptor* interceptor) {
 }
 
 // A thread that started before the first subscription has not recorded its stack.
-static bool is_watched(Range range) {
+static hooks::Watched how_watched(Range range) {
+    using enum hooks::Watched;
     // A cache that was made since the checkpoint began has not heard of it.
-    if (is_watching(Watcher::checkpoint)) return false;
-    if (hooks::is_watched(range)) return true;
+    if (is_watching(Watcher::checkpoint)) return no;
+    if (const hooks::Watched watched = hooks::how_watched(range); watched != no) return watched;
     hooks::record_own_stack();
-    return hooks::is_watched(range);
+    return hooks::how_watched(range);
 }
 
 constinit const PrivateTable pinmalloc::libpinmalloc{
@@ -83,7 +84,7 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     .settings = settings,
     .tally = &process_tally,
     .intercept = intercept,
-    .is_watched = is_watched,
+    .how_watched = how_watched,
     .listen_for_objects = hooks::listen_for_objects,
     .feed_stacks =
         [] {

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "elf/new_objects.h"
 #include "hooks/calls/entry.h"
+#include "hooks/calls/mappings.h"
 #include "report/participants.h"
 #include "report/thread_record.h"
 
@@ -27,7 +28,7 @@ struct PrivateTable {
     // Starts watching, as a subscription does, and puts `interceptor` in the one slot for good.
     // Returns 0, or -1 with errno set: ENOTSUP, or EEXIST if the slot holds another.
     int (*intercept)(hooks::Interceptor* interceptor);
-    bool (*is_watched)(Range range);  // See hooks/calls/mappings.h.
+    hooks::Watched (*how_watched)(Range range);  // See hooks/calls/mappings.h.
     void (*listen_for_objects)(elf::ObjectListener& listener);
     // Does what PINMALLOC_MPI does, and names the stacks that are fed. For `doctor`.
     Text (*feed_stacks)();

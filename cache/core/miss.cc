@@ -205,7 +205,7 @@ class Miss : Immovable {
 
     bool is_watched() const {
         using enum monitor::Cover;
-        return cover_ == whole || (cover_ != refused && libpinmalloc.is_watched(entry_->range()));
+        return cover_ == whole || (cover_ != refused && stays_watched(entry_->range()));
     }
 
     // Takes in only cached entries with the same rights, whose pages are known to be there: the

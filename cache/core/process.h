@@ -13,6 +13,8 @@ void join_process();
 
 // It may have to look at the coverage again, so hold no lock.
 bool sees_releases();
+// Whether each way in which these pages can go from now on invalidates the entries on them.
+bool stays_watched(Range range);
 // Whether a report may call this cache's back end.
 bool drops_in_reports(const Cache& cache);
 

@@ -215,22 +215,24 @@ void for_each_mapping_of(std::uint64_t inode, Extent extent, std::uint64_t since
     }
 }
 
-bool is_watched(Range range) {
+Watched how_watched(Range range) {
     const unsigned dropped = dropped_coverage();
     // Through either, any page can go.
     bool watched =
         !range.empty() && (dropped & (PINMALLOC_SEES_MAPPINGS | PINMALLOC_SEES_SYSCALL)) == 0;
+    bool any_segment = false;
     for_each_recorded(range.whole_pages(), [&](Range run, Kind kind, const FileMapping& mapping) {
         switch (watched ? kind : Kind::foreign) {
             case Kind::anonymous: break;
             case Kind::unknown: watched = host.heap_holds(run) || is_in_main_stack(run); break;
             case Kind::object:
             case Kind::stack: watched = (dropped & PINMALLOC_SEES_LIBC) == 0; break;
-            case Kind::file: watched = is_own_segment(mapping); break;
+            case Kind::file: watched = any_segment = is_own_segment(mapping); break;
             default: watched = false;
         }
     });
-    return watched;
+    if (!watched) return Watched::no;
+    return any_segment ? Watched::until_fork : Watched::yes;
 }
 
 void forget_stacks() {

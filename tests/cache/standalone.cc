@@ -38,7 +38,12 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     },
     .tally = &process_tally,
     .intercept = nullptr,
-    .is_watched = [](Range range) { return !range.overlaps(test::unwatched); },
+    .how_watched =
+        [](Range range) {
+            using enum hooks::Watched;
+            if (range.overlaps(test::unwatched)) return no;
+            return range.overlaps(test::segment) ? until_fork : yes;
+        },
     .listen_for_objects = nullptr,
     .feed_stacks = nullptr,
 };

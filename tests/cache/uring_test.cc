@@ -1,6 +1,7 @@
 // The installed library on really pinned pages, with the heap's and the hooks' own reports.
 #include <malloc.h>
 #include <sys/sem.h>
+#include <sys/shm.h>
 
 #include <array>
 #include <cstdlib>
@@ -44,6 +45,23 @@ TEST(a_file_that_another_process_cuts_is_never_stale) {
                      [&] { REQUIRE(ftruncate(file, 0) == 0 && ftruncate(file, 64_KiB) == 0); }));
     ring.transfer(range);
     REQUIRE(registrations(ring.cache) == 0);
+}
+
+TEST(a_segment_that_a_child_punches_is_never_stale) {
+    CachedRing ring;
+    const int segment = shmget(IPC_PRIVATE, 64_KiB, 0600);
+    if (segment < 0) skip("System V segments are not available");
+    const Range range = Range::at(shmat(segment, nullptr, 0), 64_KiB);
+    shmctl(segment, IPC_RMID, nullptr);
+    for (unsigned forks = 1; forks <= 2; ++forks) {
+        ring.transfer(range);
+        ring.transfer(range);
+        REQUIRE(ring.counter(PINMALLOC_CACHE_HITS) == forks);
+        REQUIRE(0 == status_of_child([&] {
+                    REQUIRE(madvise(range.pointer(), range.size(), MADV_REMOVE) == 0);
+                }));
+    }
+    ring.transfer(range);
 }
 
 TEST(memory_that_is_mapped_past_the_hooks_is_never_stale) {

@@ -23,7 +23,8 @@ using pinmalloc::operator""_GiB;
 namespace {
 
 bool watched(const void* address, Bytes size = 1) {
-    return pinmalloc::libpinmalloc.is_watched(Range::at(address, size));
+    return pinmalloc::libpinmalloc.how_watched(Range::at(address, size)) !=
+           pinmalloc::hooks::Watched::no;
 }
 
 char* map_at(char* address, Bytes size, int flags, int file = -1, off_t offset = 0) {
