@@ -10,12 +10,12 @@ namespace pinmalloc {
 
 // It must live for ever once it has joined.
 struct Participant {
-    // Called with no lock held. One that joined later is called earlier.
+    // One that joined later is called earlier. A signal handler may fork inside any lock.
     void (*before_fork)() = [] {};
     void (*after_fork_in_parent)() = [] {};
     void (*after_fork_in_child)() = [] {};
-    // In the child, and in place of those three, if a signal handler forked while `holds_lock`.
-    void (*after_fork_inside_lock)() = [] {};
+    // In the child, and in place of those three, if a signal handler has forked inside a fork.
+    void (*after_nested_fork_in_child)() = [] {};
 
     // Called by each quiesce, after it has set `keep_nothing` and while the gate is still open: a
     // thread that is held back may own a lock that deregistering needs.

@@ -137,7 +137,7 @@ constinit Participant participant{
     .before_fork = before_fork,
     .after_fork_in_parent = in_parent,
     .after_fork_in_child = in_child,
-    .after_fork_inside_lock = in_child,
+    .after_nested_fork_in_child = in_child,
     .drop_idle = flush_for_quiesce,
     .holds_lock = holds_lock,
     .is_in_use = is_in_use,

@@ -68,7 +68,7 @@ void watch_forks() {
     static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
     static constinit Participant participant{.before_fork = before_fork,
                                              .after_fork_in_child = forget_in_child,
-                                             .after_fork_inside_lock = forget_in_child};
+                                             .after_nested_fork_in_child = forget_in_child};
     pthread_once(&once, [] { libpinmalloc.join(participant); });
 }
 
