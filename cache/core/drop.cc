@@ -28,7 +28,9 @@ Entry* claim_doomed(const Selection& selection) {
     const RegistryLock lock;
     if (selection.cache != nullptr && selection.cache->born_in != generation) return nullptr;
     Entry* entry = next_doomed(selection);
-    if (entry != nullptr) registry.begin_dropping(*entry);
+    // A signal handler may have forked since the lock was taken.
+    if (entry == nullptr || entry->is_inherited()) return nullptr;
+    registry.begin_dropping(*entry);
     return entry;
 }
 

@@ -59,10 +59,12 @@ void take_one_event() {
     const Range range = event.event == UFFD_EVENT_REMAP
                             ? Range::at(event.arg.remap.from, event.arg.remap.len)
                             : Range{event.arg.remove.start, event.arg.remove.end};
-    if (event.event == UFFD_EVENT_REMOVE &&
-        std::ranges::none_of(reported, [&](Range open) { return open.contains(range); })) {
+    // A release of everything stands for a fork or a lost flag, and may end before this one does.
+    const auto explains = [&](Range open) {
+        return open.contains(range) && !open.contains(all_addresses);
+    };
+    if (event.event == UFFD_EVENT_REMOVE && std::ranges::none_of(reported, explains))
         note_discard(range);
-    }
     if (registry.may_overlap(range, {State::registering, State::cached})) {
         registry.post_release(range);
     }

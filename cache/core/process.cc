@@ -20,9 +20,8 @@ constinit std::atomic<bool> lost_sight{false};
 constinit std::atomic<unsigned> reports_of_everything{0};
 constinit std::atomic<unsigned> reports_before_last_look{0};
 constinit std::atomic<bool> reports_are_unlocked{false};
-// On an old kernel, and once memory has been registered that is watched only until a fork.
-constinit std::atomic<bool> fork_is_a_release{false};
-constinit std::atomic<unsigned> forks_under_way{0};
+constinit bool fork_is_a_release = false;
+constinit std::atomic<bool> any_watched_until_fork{false};
 
 bool holds_lock() { return !held_locks.empty(); }
 
@@ -68,25 +67,18 @@ bool is_in_use(Range bytes) {
 // takes next.
 void before_fork() {
     this_thread.forking = true;
-    ++forks_under_way;
-    this_thread.fork_has_opened_release = fork_is_a_release;
-    if (!this_thread.fork_has_opened_release) return;
-    open_release(all_addresses);
-    registry.post_release(all_addresses);
+    if (fork_is_a_release) open_release(all_addresses);
+    if (fork_is_a_release || any_watched_until_fork) registry.post_release(all_addresses);
 }
 
 void in_parent() {
-    // It goes on in a child that a signal handler has forked in the middle of this fork.
-    if (!this_thread.forking) return;
-    if (this_thread.fork_has_opened_release) close_release();
-    --forks_under_way;
+    if (fork_is_a_release) close_release();
     this_thread.forking = false;
 }
 
 // The lock's next holder forgets the entries.
 void in_child() {
     ++generation;
-    forks_under_way = 0;
     RegistryLock::reset_in_child();
     forget_slots_in_child();
     monitor::forget_in_child();
@@ -154,15 +146,13 @@ bool sees_releases() {
     return !lost_sight;
 }
 
-// A fork counts itself in and then reads the flag; this sets the flag and then reads the count. So
-// a fork that has missed the flag is either counted here, or over, and the second look shows its
-// child.
+// A fork that has missed the flag had begun before it was set, so the second look knows of it.
 bool stays_watched(Range range) {
     using enum hooks::Watched;
     const hooks::Watched watched = libpinmalloc.how_watched(range);
     if (watched != until_fork) return watched == yes;
-    fork_is_a_release = true;
-    return forks_under_way == 0 && libpinmalloc.how_watched(range) != no;
+    any_watched_until_fork = true;
+    return libpinmalloc.how_watched(range) != no;
 }
 
 bool drops_in_reports(const Cache& cache) {

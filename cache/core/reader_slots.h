@@ -110,7 +110,6 @@ struct ThreadState {
     ReaderSlot* unfenced_slot = nullptr;  // The same, where the kernel can run a barrier for it.
     unsigned backend_calls = 0;
     Published<bool> forking;
-    bool fork_has_opened_release = false;
 };
 inline PINMALLOC_THREAD_LOCAL ThreadState this_thread;
 

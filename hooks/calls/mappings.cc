@@ -13,6 +13,7 @@
 #include "hooks/calls/address_map.h"
 #include "hooks/calls/host.h"
 #include "report/coverage.h"
+#include "report/fork_turns.h"
 
 namespace pinmalloc::hooks {
 namespace {
@@ -131,12 +132,15 @@ bool is_in_main_stack(Range range) {
            kernel(SYS_msync, range.begin, top - range.begin, MS_ASYNC) == 0;
 }
 
-// Any process that has a segment attached can punch a hole in it.
+// Any process that has a segment attached can punch a hole in it. One that has left may have done
+// so since the caller pinned it, and the kernel names it as the last to attach or detach.
 bool is_own_segment(const FileMapping& mapping) {
+    if (!mapping.is(FileMapping::segment) || !mapping.is(FileMapping::seen_made)) return false;
     shmid_ds status{};
-    return mapping.is(FileMapping::segment) && mapping.is(FileMapping::seen_made) &&
+    return !ForkTurns::any_under_way() &&
            kernel(SYS_shmctl, mapping.inode, IPC_STAT, &status) == 0 && status.shm_nattch == 1 &&
-           status.shm_perm.__key == IPC_PRIVATE && status.shm_cpid == kernel(SYS_getpid);
+           status.shm_perm.__key == IPC_PRIVATE && status.shm_cpid == kernel(SYS_getpid) &&
+           status.shm_lpid == status.shm_cpid;
 }
 
 }  // namespace

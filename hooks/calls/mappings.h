@@ -82,7 +82,7 @@ void for_each_mapping_of(std::uint64_t inode, Extent extent, std::uint64_t since
 enum class Watched : std::uint8_t { no, until_fork, yes };
 
 // Whether every way in which the pages of `range` can go is reported. The answer holds until the
-// next report that overlaps them.
+// next report that overlaps them, or the next fork if it says so.
 Watched how_watched(Range range);
 
 // In a forked child, where libc frees the other threads' stacks unseen.

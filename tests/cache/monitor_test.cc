@@ -1,5 +1,6 @@
 // The userfaultfd net, on really pinned pages, against system calls that no hook sees.
 #include <malloc.h>
+#include <pinmalloc/malloc_wrapper.h>
 #include <poll.h>
 
 #include <array>
@@ -109,6 +110,19 @@ TEST(an_unseen_discard_bars_its_range_for_a_while_and_a_reported_one_does_not) {
     unseen_releases.back()(range);
     REQUIRE(!ring.keeps(range));
     wait_until([&] { return ring.keeps(range); });
+}
+
+TEST(a_release_of_everything_does_not_hide_an_unseen_discard) {
+    MonitoredRing ring;
+    Range range = map(64_KiB);
+    REQUIRE(ring.keeps(range));
+    const auto discard = [](void*, size_t length, void* target) {
+        if (length >= everywhere.size()) unseen_releases.back()(*static_cast<Range*>(target));
+    };
+    REQUIRE(pinmalloc_subscribe(discard, nullptr, &range) == 0);
+    lam_handle_free(nullptr, everywhere.size());
+    REQUIRE(!ring.keeps(range));
+    REQUIRE(pinmalloc_unsubscribe(discard, &range) == 0);
 }
 
 TEST(threads_release_heap_and_mappings_while_others_transfer) {

@@ -5,7 +5,6 @@
 
 #include "base/kernel.h"
 #include "base/tally.h"
-#include "cache/core/process.h"
 #include "report/coverage.h"
 #include "report/participants.h"
 #include "report/quiesce.h"
@@ -246,17 +245,6 @@ TEST(on_an_old_kernel_a_fork_withdraws_the_parents_registrations) {
     for (const int page : {0, 1}) REQUIRE(!device.is_stale(use(device.cache, memory.pages(page))));
     put(held);
     REQUIRE(device.pins().size() == 2);
-}
-
-TEST(the_first_segment_is_not_kept_while_another_thread_forks) {
-    segment = memory.pages(0);
-    const ModelDevice device(memory);
-    cache::participant.before_fork();
-    on_another_thread([&] { use(device.cache, segment); });
-    cache::participant.after_fork_in_parent();
-    memory.replace_pages(segment);
-    const auto kept = use(device.cache, segment);
-    REQUIRE(!device.is_stale(kept) && same(kept, use(device.cache, segment)));
 }
 
 TEST(inside_a_foreign_allocators_lock_drops_wait_for_the_next_call) {

@@ -53,14 +53,11 @@ TEST(a_segment_that_a_child_punches_is_never_stale) {
     if (segment < 0) skip("System V segments are not available");
     const Range range = Range::at(shmat(segment, nullptr, 0), 64_KiB);
     shmctl(segment, IPC_RMID, nullptr);
-    for (unsigned forks = 1; forks <= 2; ++forks) {
-        ring.transfer(range);
-        ring.transfer(range);
-        REQUIRE(ring.counter(PINMALLOC_CACHE_HITS) == forks);
-        REQUIRE(0 == status_of_child([&] {
-                    REQUIRE(madvise(range.pointer(), range.size(), MADV_REMOVE) == 0);
-                }));
-    }
+    ring.transfer(range);
+    ring.transfer(range);
+    REQUIRE(ring.counter(PINMALLOC_CACHE_HITS) == 1);
+    REQUIRE(0 == status_of_child(
+                     [&] { REQUIRE(madvise(range.pointer(), range.size(), MADV_REMOVE) == 0); }));
     ring.transfer(range);
 }
 

@@ -147,10 +147,7 @@ TEST(common_calls_open_no_file) {
 TEST(without_proc_nothing_is_missed) {
     const int file = file_of(one_page);
     char* pages = map(one_page, MAP_SHARED, file);
-    const int segment = shmget(IPC_PRIVATE, 3 * one_page, 0600);
-    if (segment < 0) skip("System V segments are not available");
-    void* attached = shmat(segment, nullptr, 0);
-    shmctl(segment, IPC_RMID, nullptr);
+    void* attached = attach_segment(3 * one_page);
     forbid(SYS_openat, SECCOMP_RET_ERRNO | ENOENT);
     Recorder log;
     REQUIRE(ftruncate(file, 0) == 0 && log.covered(Range::at(pages, one_page)));

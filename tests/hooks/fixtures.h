@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/shm.h>
 
 #include <array>
 #include <atomic>
@@ -31,6 +32,15 @@ inline char* map(Bytes size, int flags = anonymous, int file = -1, off_t offset 
     void* pages = mmap(nullptr, size, read_write, flags, file, offset);
     REQUIRE(pages != MAP_FAILED);
     return static_cast<char*>(pages);
+}
+
+inline void* attach_segment(Bytes size = one_page, void* address = nullptr, int flags = 0) {
+    const int segment = shmget(IPC_PRIVATE, size, 0600);
+    if (segment < 0) skip("System V segments are not available");
+    void* pages = shmat(segment, address, flags);
+    shmctl(segment, IPC_RMID, nullptr);
+    REQUIRE(pages != MAP_FAILED);
+    return pages;
 }
 
 inline int file_of(Bytes size) {

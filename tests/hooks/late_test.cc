@@ -129,9 +129,7 @@ TEST(an_instruction_that_starts_on_the_last_byte_of_a_cache_line_is_patched) {
            8);  // mov $SYS_shmdt,%eax; syscall; ret
     shmdt_symbol->st_value += code - libc.extent("shmdt").begin;
     shmdt_symbol->st_size = 8;
-    const int segment = shmget(IPC_PRIVATE, one_page, 0600);
-    void* attached = shmat(segment, nullptr, 0);
-    shmctl(segment, IPC_RMID, nullptr);
+    void* attached = attach_segment();
     REQUIRE(subscribe(open_pinmalloc(), remember, nullptr) == 0);
     REQUIRE(reinterpret_cast<int (*)(void*)>(pinmalloc::pointer_to(code))(attached) == 0 &&
             last_reported == attached);

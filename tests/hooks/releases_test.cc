@@ -44,14 +44,7 @@ int watched_file(int flags = MAP_SHARED) {
 
 std::string path_of(int file) { return "/proc/self/fd/" + std::to_string(file); }
 
-void* attach(void* address, int flags) {
-    const int segment = shmget(IPC_PRIVATE, size, 0600);
-    if (segment < 0) skip("System V segments are not available");
-    void* pages = shmat(segment, address, flags);
-    shmctl(segment, IPC_RMID, nullptr);
-    REQUIRE(pages != MAP_FAILED);
-    return pages;
-}
+void* attach(void* address, int flags) { return attach_segment(size, address, flags); }
 
 // Needs no pool of huge pages, as long as nothing touches it.
 char* untouched_huge_page() {

@@ -183,12 +183,20 @@ TEST(the_break_is_watched_as_far_as_it_reaches) {
 }
 
 TEST(a_segment_is_watched_while_it_is_attached_only_once) {
-    const int segment = shmget(IPC_PRIVATE, one_page, 0600);
-    if (segment < 0) skip("System V segments are not available");
-    static void* attached = shmat(segment, nullptr, 0);
-    shmctl(segment, IPC_RMID, nullptr);
+    static void* attached = attach_segment();
     REQUIRE(watched(attached) && in_child([] { return !watched(attached); }));
-    REQUIRE(shmdt(attached) == 0 && !watched(attached));
+    attached = attach_segment();
+    REQUIRE(watched(attached) && shmdt(attached) == 0 && !watched(attached));
+}
+
+TEST(a_segment_is_unwatched_from_the_start_of_a_fork_and_after_the_childs_end) {
+    static void* attached = attach_segment();
+    static bool watched_in_fork = true;
+    static pinmalloc::Participant onlooker{
+        .before_fork = [] { watched_in_fork = watched(attached); }};
+    pinmalloc::libpinmalloc.join(onlooker);
+    REQUIRE(watched(attached) && in_child([] { return true; }));
+    REQUIRE(!watched_in_fork && !watched(attached));
 }
 
 TEST(memory_is_unwatched_by_the_time_of_its_report) {
@@ -294,10 +302,7 @@ TEST(no_call_reads_the_list_of_mappings) {
     const int file = file_of(2 * one_page);
     char* pages = map(2 * one_page, MAP_SHARED, file);
     map(one_page, MAP_SHARED, file);
-    const int segment = shmget(IPC_PRIVATE, one_page, 0600);
-    if (segment < 0) skip("System V segments are not available");
-    void* attached = shmat(segment, nullptr, 0);
-    shmctl(segment, IPC_RMID, nullptr);
+    void* attached = attach_segment();
     const Recorder log;
     forbid(SYS_openat, SECCOMP_RET_TRAP);
     REQUIRE(madvise(pages, one_page, MADV_REMOVE) == 0 && punch(file, 0, one_page) == 0);
