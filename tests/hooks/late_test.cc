@@ -84,11 +84,13 @@ TEST(munmap_and_free_work_after_dlclose) {
 
 TEST(errors_pass_through_the_patches) {
     REQUIRE(subscribe(open_pinmalloc(), remember, nullptr) == 0);
-    REQUIRE(munmap(map(one_page) + 1, one_page) == -1 && errno == EINVAL);
+    // One page serves both calls: with 64 KiB pages, qemu-user may find no room for a second.
+    char* page = map(one_page);
+    REQUIRE(munmap(page + 1, one_page) == -1 && errno == EINVAL);
     REQUIRE(syscall(SYS_ftruncate, -1, 0) == -1 && errno == EBADF);
     REQUIRE(syscall(100'000) == -1 && errno == ENOSYS);
     errno = EDOM;
-    REQUIRE(munmap(map(one_page), one_page) == 0 && errno == EDOM);
+    REQUIRE(munmap(page, one_page) == 0 && errno == EDOM);
 }
 
 TEST(registration_fails_where_code_may_not_be_written) {
