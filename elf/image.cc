@@ -5,6 +5,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/assert.h"
@@ -46,7 +47,9 @@ std::optional<Image> find_image(const void* address) {
     info.dlpi_name = found.map->l_name;
     info.dlpi_phdr = pointer_to<const ElfW(Phdr)>(address_of(&head) + head.e_phoff);
     info.dlpi_phnum = head.e_phnum;
-    return Image(info);
+    const Image image(info);
+    // glibc too may count the gaps in the loader as the loader's.
+    return image.contains(address_of(address)) ? std::optional(image) : std::nullopt;
 }
 
 }  // namespace
@@ -59,7 +62,7 @@ Object Image::object() const {
     return {base_, nullptr};
 }
 
-bool Image::is_kernels() const { return range().contains(getauxval(AT_SYSINFO_EHDR)); }
+bool Image::is_kernels() const { return contains(getauxval(AT_SYSINFO_EHDR)); }
 
 Range Image::range() const {
     Range all;
@@ -67,6 +70,12 @@ Range Image::range() const {
         if (header.p_type == PT_LOAD) all = all.hull(range_of(header));
     }
     return all.whole_pages();
+}
+
+bool Image::contains(Address address) const {
+    return std::ranges::any_of(headers_, [&](const ElfW(Phdr) & header) {
+        return header.p_type == PT_LOAD && range_of(header).whole_pages().contains(address);
+    });
 }
 
 // On AArch64 the loader guards the code of an object whose properties say that it is built for BTI.
@@ -105,7 +114,7 @@ int Image::protection_at(Address address) const {
 }
 
 bool Image::store(Address address, Address value) const {
-    PINMALLOC_ASSERT(address % sizeof value == 0 && range().contains(address));
+    PINMALLOC_ASSERT(address % sizeof value == 0 && contains(address));
     const int protection = protection_at(address);
     const auto protect = [&](int wanted) {
         return (protection & PROT_WRITE) != 0 ||
@@ -167,7 +176,7 @@ std::optional<Image> image_at(const void* address) {
     std::optional<Image> found = find_image(address);
     if (found || address == nullptr) return found;
     for_each_image([&](const Image& image) {
-        if (!found && image.range().contains(address_of(address))) found = image;
+        if (!found && image.contains(address_of(address))) found = image;
     });
     return found;
 }

@@ -25,8 +25,11 @@ class Image {
     // The vDSO, which has some of libc's names with other conventions.
     bool is_kernels() const;
 
-    // The pages that unloading it would unmap.
+    // The pages that unloading it would unmap. In the program and the loader, which the kernel
+    // maps, other objects may lie between the segments.
     Range range() const;
+    // Whether the address is on a page of one of its segments.
+    bool contains(Address address) const;
 
     // Calls `visit(Range)` for each readable segment that has this PF_* flag.
     template <typename Visit>
@@ -54,8 +57,7 @@ class Image {
 
     // Whether lazy binding has yet to fill the slot.
     bool is_unbound(const Reference& reference) const {
-        return reference.kind == Reference::call &&
-               range().contains(address_of(reference.target()));
+        return reference.kind == Reference::call && contains(address_of(reference.target()));
     }
 
     // Points each slot at the function that `choose(const Reference&)` returns for it, unless that

@@ -32,7 +32,7 @@ bool refers_to_hooks(const elf::Object& object) {
 // program first allocates before its segments are known.
 bool holds_the_archive(const elf::Image& image) {
     const auto layer = reinterpret_cast<Address>(add_hook_layer);
-    return elf::fully_static() || (*image.path() == '\0' && image.range().contains(layer));
+    return elf::fully_static() || (*image.path() == '\0' && image.contains(layer));
 }
 
 // A library's definition used to win over glibc's. It loses to ours if we are preloaded.

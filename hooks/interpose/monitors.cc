@@ -52,7 +52,7 @@ void note_userfaultfd(int descriptor, const void* caller) {
                    : nullptr;
     };
     elf::for_each_image([&](const elf::Image& image) {
-        if (image.range().contains(address_of(caller))) image.rebind(choose);
+        if (image.contains(address_of(caller))) image.rebind(choose);
     });
 }
 

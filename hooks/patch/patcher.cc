@@ -42,7 +42,7 @@ class Targets {
             add(function, libc.extent(function.name));
         }
         elf::for_each_image([&](const elf::Image& image) {
-            if (image.range().contains(address_of(&patched))) own_image = image.range();
+            if (image.contains(address_of(&patched))) own_image = image.range();
             // The loader has its own copy of munmap, under no name.
             if (image.object().defines("_rtld_global")) {
                 image.for_each_segment(PF_X, [&](Range code) {
@@ -59,7 +59,7 @@ class Targets {
             const Range code = image.object().extent("ucm_brk_syscall");
             if (!code.empty()) add({"UCX's brk", 0, SYS_brk, Function::optional}, code);
             for (Target& target : std::span(targets_.data(), count_)) {
-                if (!image.range().contains(target.code.begin)) continue;
+                if (!image.contains(target.code.begin)) continue;
                 target.image = image.range();
                 target.protection = image.protection_at(target.code.begin);
             }
