@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "malloc/core/fast_paths.h"
+#include "malloc/system/os.h"
 #include "tests/faults/failing_calls.h"
 #include "tests/hooks/fixtures.h"
 #include "tests/malloc/customer.h"
@@ -51,8 +52,9 @@ void expect_a_whole_heap(Bytes virtual_before) {
     expect_empty_heap();
     heap::process_heap.release_everything();
     // A failed MAP_FIXED may have left a gap that is a stranger's by now, so that range is given
-    // up.
-    REQUIRE(heap::process_heap.usage().mapped <= marked_size);
+    // up. Where the processor has no protection keys, the key's mark needs a new mapping too.
+    const bool has_keys = heap::os::remove_key(Range::at(map(one_page), one_page));
+    REQUIRE(heap::process_heap.usage().mapped <= (has_keys ? 1 : 2) * marked_size);
     // What stays is the heap's own records.
     REQUIRE(virtual_bytes() <= virtual_before + 8_MiB);
 }
