@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <stdexcept>
@@ -28,14 +29,19 @@ Device& any_device(Worker& worker) {
     return worker.dice.one_in(4) ? worker.world->tight : worker.world->roomy;
 }
 
-// Never waits, so that a forked child may use it too.
-template <typename Use>
-void with_a_buffer(Worker& worker, Use use) {
+// Never waits for one, so that a thread may hold several.
+World::Slot& lock_a_slot(Worker& worker, std::span<World::Slot* const> held = {}) {
     for (;;) {
         World::Slot& slot = worker.world->slots[worker.dice.below(worker.world->slots.size())];
-        const std::unique_lock locked(slot.mutex, std::try_to_lock);
-        if (locked) return use(slot.buffer);
+        if (std::ranges::count(held, &slot) == 0 && slot.mutex.try_lock()) return slot;
     }
+}
+
+template <typename Use>
+void with_a_buffer(Worker& worker, Use use) {
+    World::Slot& slot = lock_a_slot(worker);
+    const std::lock_guard locked(slot.mutex, std::adopt_lock);
+    use(slot.buffer);
 }
 
 template <Buffer::Kind kind>
@@ -179,27 +185,30 @@ void send_a_signal(Worker& /*worker*/) {
     if (!timerisset(&pending.it_value)) MUST(setitimer(ITIMER_PROF, &soon, nullptr) == 0);
 }
 
-void live_as_child(Worker& worker) {
+void live_as_child(Worker& worker, std::span<World::Slot* const> held) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     Device own({.max_bytes = 4_MiB, .max_count = 32});
-    for (int round = 0; round < 20; ++round) {
-        with_a_buffer(worker, [&](Buffer& buffer) {
-            if (buffer.is_shared()) return;
-            buffer.transfer(own, worker.dice);
-            buffer.renew(Buffer::Kind::block, worker.dice);
-            buffer.transfer(own, worker.dice);
-        });
-        if (round == 10) malloc_trim(0);
+    for (World::Slot* slot : held) {
+        if (slot == held[held.size() / 2]) malloc_trim(0);
+        if (slot->buffer.is_shared()) continue;
+        slot->buffer.transfer(own, worker.dice);
+        slot->buffer.renew(Buffer::Kind::block, worker.dice);
+        slot->buffer.transfer(own, worker.dice);
     }
 }
 
+// The kernel copies pinned pages one by one while other threads go on writing, so a child can trust
+// only the buffers that were held throughout the fork.
 void fork_a_child(Worker& worker) {
+    std::array<World::Slot*, 20> held{};
+    for (World::Slot*& slot : held) slot = &lock_a_slot(worker, held);
     const pid_t child = fork();
     MUST(child >= 0);
     if (child == 0) {
-        live_as_child(worker);
+        live_as_child(worker, held);
         _exit(0);
     }
+    for (World::Slot* slot : held) slot->mutex.unlock();
     int status = 0;
     MUST(waitpid(child, &status, 0) == child);
     if (status != 0) give_up("a forked child ended with wait status %#x", status);
