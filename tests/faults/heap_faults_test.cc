@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "malloc/core/fast_paths.h"
-#include "malloc/system/os.h"
 #include "tests/faults/failing_calls.h"
 #include "tests/hooks/fixtures.h"
 #include "tests/malloc/customer.h"
@@ -45,30 +44,36 @@ unsigned use_the_heap(bool memory_may_run_out) {
     return customer.refusals;
 }
 
-void expect_a_whole_heap(Bytes virtual_before) {
+// A failed MAP_FIXED may have left a gap that is a stranger's by now, so that range is given up.
+// Where the processor has no protection keys, the key's mark needs a new mapping too.
+Bytes most_given_up(Fault fault) {
+    const bool key_is_lost = fault.call == SYS_mmap && fault.lasting &&
+                             pkey_mprotect(map(one_page), one_page, read_write, 0) != 0;
+    return key_is_lost ? 2 * marked_size : marked_size;
+}
+
+void expect_a_whole_heap(Fault fault, Bytes virtual_before) {
     use_the_heap(false);
     Choices none(0);
     Customer(shelf, none).free_everything();
     expect_empty_heap();
     heap::process_heap.release_everything();
-    // A failed MAP_FIXED may have left a gap that is a stranger's by now, so that range is given
-    // up. Where the processor has no protection keys, the key's mark needs a new mapping too.
-    const bool has_keys = heap::os::remove_key(Range::at(map(one_page), one_page));
-    REQUIRE(heap::process_heap.usage().mapped <= (has_keys ? 1 : 2) * marked_size);
+    REQUIRE(heap::process_heap.usage().mapped <= most_given_up(fault));
     // What stays is the heap's own records.
     REQUIRE(virtual_bytes() <= virtual_before + 8_MiB);
 }
 
 void fail_each(long call, int error, bool lasting) {
     forbid_huge_pages();
+    const Fault fault{call, error, lasting};
     Bytes virtual_before = 0;
     const auto suffer = [&] {
         virtual_before = virtual_bytes();
         const unsigned refusals = use_the_heap(call == SYS_mmap);
         REQUIRE(lasting || refusals == 0);  // One failure is worth another try.
     };
-    const auto recover = [&] { expect_a_whole_heap(virtual_before); };
-    REQUIRE(fail_each_in_turn({call, error, lasting}, suffer, recover) > 0);
+    const auto recover = [&] { expect_a_whole_heap(fault, virtual_before); };
+    REQUIRE(fail_each_in_turn(fault, suffer, recover) > 0);
 }
 
 }  // namespace
