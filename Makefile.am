@@ -60,7 +60,7 @@ lint:
 
 include base/local.mk
 include elf/local.mk
-include report/local.mk
+include dispatch/local.mk
 include hooks/local.mk
 if MANAGER_BUNDLED
 include malloc/local.mk

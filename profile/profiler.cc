@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/mutex.h"
+#include "dispatch/thread_record.h"
 #include "malloc/core/blocks.h"
 #include "malloc/core/sampling.h"
 #include "malloc/small/bins.h"
@@ -10,7 +11,6 @@
 #include "profile/file.h"
 #include "profile/lottery.h"
 #include "profile/pace.h"
-#include "report/thread_record.h"
 
 namespace pinmalloc::profile {
 namespace {

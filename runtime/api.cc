@@ -2,13 +2,13 @@
 #include <pinmalloc/pinmalloc.h>
 
 #include "base/attributes.h"
+#include "dispatch/dispatcher.h"
+#include "dispatch/last_error.h"
+#include "dispatch/quiesce.h"
 #include "elf/image.h"
 #include "hooks/calls/mappings.h"
 #include "hooks/interpose/threads.h"
 #include "hooks/relocate/redirect.h"
-#include "report/dispatcher.h"
-#include "report/last_error.h"
-#include "report/quiesce.h"
 #include "runtime/compat.h"
 #include "runtime/counters.h"
 #include "runtime/private_table.h"

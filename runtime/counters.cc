@@ -9,8 +9,8 @@
 #include "base/raw_syscall.h"
 #include "base/settings.h"
 #include "base/tally.h"
+#include "dispatch/dispatcher.h"
 #include "elf/search_order.h"
-#include "report/dispatcher.h"
 #include "runtime/memory_manager.h"
 
 namespace pinmalloc::runtime {

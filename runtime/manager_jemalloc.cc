@@ -12,8 +12,8 @@
 
 #include "base/attributes.h"
 #include "base/text.h"
+#include "dispatch/dispatcher.h"
 #include "hooks/patch/patcher.h"
-#include "report/dispatcher.h"
 #include "runtime/memory_manager.h"
 
 namespace pinmalloc::memory_manager {

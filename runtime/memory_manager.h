@@ -9,7 +9,7 @@
 
 #include "base/units.h"
 #include "config.h"
-#include "report/marks.h"
+#include "dispatch/marks.h"
 
 namespace pinmalloc::memory_manager {
 

@@ -5,15 +5,15 @@
 #include "base/failure.h"
 #include "base/tally.h"
 #include "base/text.h"
+#include "dispatch/participants.h"
+#include "dispatch/thread_record.h"
 #include "elf/new_objects.h"
 #include "hooks/calls/entry.h"
 #include "hooks/calls/mappings.h"
-#include "report/participants.h"
-#include "report/thread_record.h"
 
 namespace pinmalloc {
 
-// Each member is the function of that name in report/ or base/, unless it says otherwise.
+// Each member is the function of that name in dispatch/ or base/, unless it says otherwise.
 struct PrivateTable {
     void (*join)(Participant& participant);
     ThreadRecord& (*enter_gate)(const char* what);

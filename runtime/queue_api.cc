@@ -6,8 +6,8 @@
 
 #include "base/attributes.h"
 #include "base/guards.h"
-#include "report/last_error.h"
-#include "report/release_queue.h"
+#include "dispatch/last_error.h"
+#include "dispatch/release_queue.h"
 
 using namespace pinmalloc;
 

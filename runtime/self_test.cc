@@ -10,7 +10,7 @@
 #include <cstdlib>
 
 #include "base/readable.h"
-#include "report/dispatcher.h"
+#include "dispatch/dispatcher.h"
 #include "runtime/watching.h"
 
 namespace pinmalloc::runtime {

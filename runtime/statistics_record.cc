@@ -2,7 +2,7 @@
 
 #include "base/tally.h"
 #include "base/utf8.h"
-#include "report/coverage.h"
+#include "dispatch/coverage.h"
 #include "runtime/compat.h"
 #include "runtime/counters.h"
 

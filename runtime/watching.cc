@@ -5,13 +5,13 @@
 #include <cerrno>
 
 #include "base/settings.h"
+#include "dispatch/coverage.h"
 #include "elf/search_order.h"
 #include "hooks/calls/files.h"
 #include "hooks/interpose/neighbours.h"
 #include "hooks/interpose/unloading.h"
 #include "hooks/patch/patcher.h"
 #include "hooks/relocate/redirect.h"
-#include "report/coverage.h"
 #include "runtime/memory_manager.h"
 #include "runtime/probes.h"
 

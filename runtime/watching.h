@@ -3,7 +3,7 @@
 
 #include "base/failure.h"
 #include "base/tally.h"
-#include "report/subscribers.h"
+#include "dispatch/subscribers.h"
 
 namespace pinmalloc::runtime {
 

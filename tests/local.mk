@@ -47,7 +47,7 @@ include tests/support/local.mk
 if MANAGER_BUNDLED
 include tests/cache/local.mk
 include tests/elf/local.mk
-include tests/report/local.mk
+include tests/dispatch/local.mk
 include tests/hooks/local.mk
 include tests/malloc/black_box.mk
 include tests/malloc/layers/local.mk

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/core/entry.h"
-#include "report/participants.h"
+#include "dispatch/participants.h"
 
 namespace pinmalloc::cache {
 

@@ -25,7 +25,7 @@
 #include "base/attributes.h"
 #include "base/spares.h"
 #include "cache/core/entry.h"
-#include "report/thread_record.h"
+#include "dispatch/thread_record.h"
 
 namespace pinmalloc::cache {
 

@@ -2,8 +2,8 @@
 // malloc, and it does not wrap every other way in.
 #include "compat/dmtcp/heap_layer.h"
 
+#include "dispatch/gate.h"
 #include "malloc/core/layer.h"
-#include "report/gate.h"
 
 namespace pinmalloc::dmtcp {
 namespace {

@@ -12,8 +12,8 @@
 #include "compat/dmtcp/abi.h"
 #include "compat/dmtcp/heap_layer.h"
 #include "config.h"
+#include "dispatch/dispatcher.h"
 #include "elf/search_order.h"
-#include "report/dispatcher.h"
 #include "runtime/compat.h"
 #include "runtime/memory_manager.h"
 

@@ -10,10 +10,10 @@
 
 #include "base/attributes.h"
 #include "base/message.h"
+#include "dispatch/dispatcher.h"
+#include "dispatch/last_error.h"
 #include "elf/image.h"
 #include "elf/search_order.h"
-#include "report/dispatcher.h"
-#include "report/last_error.h"
 #include "runtime/compat.h"
 #include "runtime/memory_manager.h"
 #include "runtime/watching.h"

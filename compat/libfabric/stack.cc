@@ -14,8 +14,8 @@
 
 #include "base/pool.h"
 #include "compat/libfabric/abi.h"
+#include "dispatch/coverage.h"
 #include "elf/search_order.h"
-#include "report/coverage.h"
 #include "runtime/watching.h"
 
 namespace pinmalloc::feeder {

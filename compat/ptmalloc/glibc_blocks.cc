@@ -6,10 +6,10 @@
 
 #include "base/readable.h"
 #include "compat/ptmalloc/mallopt.h"
+#include "dispatch/dispatcher.h"
 #include "elf/search_order.h"
 #include "hooks/interpose/neighbours.h"
 #include "malloc/core/foreign.h"
-#include "report/dispatcher.h"
 
 namespace pinmalloc::ptmalloc {
 namespace {

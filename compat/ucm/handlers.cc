@@ -1,6 +1,6 @@
 #include "compat/ucm/handlers.h"
 
-#include "report/handler_table.h"
+#include "dispatch/handler_table.h"
 #include "runtime/private_table.h"
 
 namespace pinmalloc::ucm {

@@ -5,9 +5,9 @@
 
 #include <atomic>
 
+#include "dispatch/watchers.h"
 #include "hooks/calls/advice.h"
 #include "hooks/calls/call.h"
-#include "report/watchers.h"
 
 namespace pinmalloc::hooks {
 

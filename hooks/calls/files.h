@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <optional>
 
+#include "dispatch/report_set.h"
 #include "hooks/calls/call.h"
 #include "hooks/calls/mappings.h"
-#include "report/report_set.h"
 
 namespace pinmalloc::hooks {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/units.h"
-#include "report/marks.h"
+#include "dispatch/marks.h"
 
 namespace pinmalloc::hooks {
 

@@ -3,9 +3,9 @@
 #include <pinmalloc/pinmalloc.h>
 #include <sys/stat.h>
 
+#include "dispatch/coverage.h"
 #include "hooks/calls/files.h"
 #include "hooks/calls/huge_pages.h"
-#include "report/coverage.h"
 
 namespace pinmalloc::hooks {
 namespace {

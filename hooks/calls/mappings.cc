@@ -10,10 +10,10 @@
 
 #include "base/maps_file.h"
 #include "base/pool.h"
+#include "dispatch/coverage.h"
+#include "dispatch/fork_turns.h"
 #include "hooks/calls/address_map.h"
 #include "hooks/calls/host.h"
-#include "report/coverage.h"
-#include "report/fork_turns.h"
 
 namespace pinmalloc::hooks {
 namespace {

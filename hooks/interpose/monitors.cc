@@ -5,9 +5,9 @@
 
 #include "base/attributes.h"
 #include "base/raw_syscall.h"
+#include "dispatch/dispatcher.h"
 #include "elf/image.h"
 #include "elf/search_order.h"
-#include "report/dispatcher.h"
 
 namespace pinmalloc::hooks {
 namespace {

@@ -14,12 +14,12 @@
 #include <new>
 #include <utility>
 
+#include "dispatch/coverage.h"
+#include "dispatch/dispatcher.h"
 #include "elf/next.h"
 #include "hooks/calls/call.h"
 #include "hooks/calls/mappings.h"
 #include "hooks/patch/patcher.h"
-#include "report/coverage.h"
-#include "report/dispatcher.h"
 
 using namespace pinmalloc;
 using namespace pinmalloc::hooks;

@@ -4,12 +4,12 @@
 
 #include <cxxabi.h>
 
+#include "dispatch/report_set.h"
 #include "elf/new_objects.h"
 #include "elf/next.h"
 #include "hooks/calls/functions.h"
 #include "hooks/calls/mappings.h"
 #include "hooks/patch/patcher.h"
-#include "report/report_set.h"
 
 namespace pinmalloc::hooks {
 namespace {

@@ -3,13 +3,13 @@
 #include <atomic>
 #include <csignal>
 
+#include "dispatch/coverage.h"
+#include "dispatch/last_error.h"
 #include "elf/image.h"
 #include "elf/search_order.h"
 #include "hooks/calls/entry.h"
 #include "hooks/calls/functions.h"
 #include "hooks/patch/machine.h"
-#include "report/coverage.h"
-#include "report/last_error.h"
 
 namespace pinmalloc::hooks {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <cstring>
 
+#include "dispatch/dispatcher.h"
 #include "malloc/core/blocks.h"
 #include "malloc/core/foreign.h"
 #include "malloc/core/this_thread.h"
 #include "malloc/small/threads.h"
-#include "report/dispatcher.h"
 
 namespace pinmalloc::heap {
 namespace {

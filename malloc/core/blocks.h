@@ -1,10 +1,10 @@
 // From an address to its block, and what layers that write to blocks have in common.
 #pragma once
 
+#include "dispatch/dispatcher.h"
 #include "malloc/core/large.h"
 #include "malloc/core/layer.h"
 #include "malloc/pages/process_heap.h"
-#include "report/dispatcher.h"
 
 namespace pinmalloc::heap {
 

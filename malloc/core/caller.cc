@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "dispatch/dispatcher.h"
 #include "elf/image.h"
-#include "report/dispatcher.h"
 
 namespace pinmalloc::heap {
 namespace {

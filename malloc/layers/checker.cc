@@ -1,13 +1,13 @@
 #include "malloc/layers/checker.h"
 
 #include "base/message.h"
+#include "dispatch/participants.h"
 #include "malloc/core/blocks.h"
 #include "malloc/core/foreign.h"
 #include "malloc/layers/guard.h"
 #include "malloc/layers/quarantine.h"
 #include "malloc/layers/shadow.h"
 #include "malloc/small/misuse.h"
-#include "report/participants.h"
 
 namespace pinmalloc::heap::check {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/settings.h"
-#include "report/gate.h"
-#include "report/subscribers.h"
+#include "dispatch/gate.h"
+#include "dispatch/subscribers.h"
 
 namespace pinmalloc::heap {
 namespace {

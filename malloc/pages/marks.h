@@ -2,8 +2,8 @@
 
 #include <atomic>
 
+#include "dispatch/marks.h"
 #include "malloc/pages/page_map.h"
-#include "report/marks.h"
 
 namespace pinmalloc::heap {
 

@@ -1,6 +1,6 @@
 // How free spans go back to the kernel: chosen under a lock, reported and released without one.
+#include "dispatch/dispatcher.h"
 #include "malloc/pages/heap.h"
-#include "report/dispatcher.h"
 
 namespace pinmalloc::heap {
 

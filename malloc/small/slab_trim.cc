@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "dispatch/gate.h"
 #include "malloc/small/records.h"
 #include "malloc/small/slab_heap.h"
-#include "report/gate.h"
 
 namespace pinmalloc::heap {
 namespace {

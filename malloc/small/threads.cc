@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/fence.h"
+#include "dispatch/gate.h"
 #include "malloc/small/heaps.h"
 #include "malloc/small/spare_caches.h"
-#include "report/gate.h"
 
 namespace pinmalloc::heap {
 namespace {

@@ -5,8 +5,8 @@
 #include "base/kernel.h"
 #include "base/lockable.h"
 #include "base/settings.h"
+#include "dispatch/subscribers.h"
 #include "malloc/system/residency.h"
-#include "report/subscribers.h"
 
 namespace pinmalloc::heap {
 namespace {

@@ -61,8 +61,8 @@ misplaced_sources_are_refused() {
 
 the_table_holds_no_cycle() {
     new_tree
-    sed -i 's/^base:.*/& report/' .ci/layers.txt
-    refused 'report has no row above that of base' base/a.cc base/a.h
+    sed -i 's/^base:.*/& dispatch/' .ci/layers.txt
+    refused 'dispatch has no row above that of base' base/a.cc base/a.h
 }
 
 # ci_ends_with STATUS LAST-LINE OUTPUT [STATUS-OF-STAGE]: for a stage that prints that output.

@@ -6,7 +6,7 @@ tests_cache_libstandalone_la_SOURCES = \
     tests/cache/model_device.h \
     tests/cache/standalone.cc tests/cache/standalone.h \
     tests/cache/with_setting.h
-STANDALONE_CACHE = cache/libcore.la tests/cache/libstandalone.la report/libreport.la \
+STANDALONE_CACHE = cache/libcore.la tests/cache/libstandalone.la dispatch/libdispatch.la \
     base/libbase.la
 
 check_PROGRAMS += tests/cache/rules_test

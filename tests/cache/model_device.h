@@ -13,7 +13,7 @@
 #include <mutex>
 
 #include "base/guards.h"
-#include "report/dispatcher.h"
+#include "dispatch/dispatcher.h"
 #include "tests/cache/holds.h"
 
 namespace test {

@@ -10,7 +10,7 @@
 
 #include "base/fence.h"
 #include "cache/core/registry.h"
-#include "report/quiesce.h"
+#include "dispatch/quiesce.h"
 #include "tests/cache/model_device.h"
 #include "tests/cache/standalone.h"
 #include "tests/support/concurrency.h"

@@ -1,10 +1,10 @@
 #include "tests/cache/standalone.h"
 
-#include "report/gate.h"
-#include "report/last_error.h"
-#include "report/subscribers.h"
+#include "dispatch/gate.h"
+#include "dispatch/last_error.h"
+#include "dispatch/subscribers.h"
 #include "runtime/private_table.h"
-#include "tests/report/host.h"
+#include "tests/dispatch/host.h"
 
 using namespace pinmalloc;
 

@@ -2,9 +2,9 @@
 
 #include <cerrno>
 
+#include "dispatch/dispatcher.h"
 #include "malloc/core/fast_paths.h"
 #include "malloc/core/host.h"
-#include "report/dispatcher.h"
 #include "tests/support/test.h"
 
 using namespace pinmalloc;

@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-#include "report/subscribers.h"
+#include "dispatch/subscribers.h"
 #include "tests/support/choices.h"
 #include "tests/support/process.h"
 #include "tests/support/test.h"

@@ -2,7 +2,7 @@
 check_LTLIBRARIES += tests/malloc/libcustomer.la
 tests_malloc_libcustomer_la_CXXFLAGS = $(TEST_CXXFLAGS)
 tests_malloc_libcustomer_la_SOURCES = tests/malloc/customer.cc tests/malloc/customer.h
-PLAIN_HEAP = tests/malloc/libcustomer.la malloc/libheap.la report/libreport.la elf/libobjects.la base/libbase.la
+PLAIN_HEAP = tests/malloc/libcustomer.la malloc/libheap.la dispatch/libdispatch.la elf/libobjects.la base/libbase.la
 
 plain_heap_tests = tests/malloc/models_test tests/malloc/races_test
 check_PROGRAMS += $(plain_heap_tests)

@@ -53,5 +53,5 @@ lacks "of a thread's stack" hooks/interpose/threads.cc \
 lacks "of dlclose" hooks/interpose/unloading.cc 's/closing->add(image->range())//; /note_bypass(/d'
 
 check "a gate that stays closed: a hang" \
-    catches hang report/quiesce.cc '/^void end_turn/,/^}/{/gate::open/d}'
+    catches hang dispatch/quiesce.cc '/^void end_turn/,/^}/{/gate::open/d}'
 finish

@@ -1,4 +1,4 @@
-#include "report/thread_record.h"
+#include "dispatch/thread_record.h"
 
 #include <sys/syscall.h>
 

@@ -1,4 +1,4 @@
-#include "report/report_set.h"
+#include "dispatch/report_set.h"
 
 #include "base/pool.h"
 #include "base/raw_syscall.h"

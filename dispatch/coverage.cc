@@ -1,8 +1,8 @@
-#include "report/coverage.h"
+#include "dispatch/coverage.h"
 
 #include <atomic>
 
-#include "report/dispatcher.h"
+#include "dispatch/dispatcher.h"
 
 namespace pinmalloc {
 namespace {

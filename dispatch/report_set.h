@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "base/guards.h"
-#include "report/dispatcher.h"
+#include "dispatch/dispatcher.h"
 
 namespace pinmalloc {
 

@@ -12,7 +12,7 @@
 
 #include "base/clock.h"
 #include "base/mutex.h"
-#include "report/thread_record.h"
+#include "dispatch/thread_record.h"
 
 namespace pinmalloc {
 

@@ -1,6 +1,6 @@
-#include "report/subscribers.h"
+#include "dispatch/subscribers.h"
 
-#include "report/handler_table.h"
+#include "dispatch/handler_table.h"
 
 namespace pinmalloc {
 namespace {

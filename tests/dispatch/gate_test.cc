@@ -1,13 +1,13 @@
-#include "report/gate.h"
+#include "dispatch/gate.h"
 
 #include <csignal>
 #include <deque>
 #include <mutex>
 #include <string>
 
-#include "report/participants.h"
-#include "report/quiesce.h"
-#include "tests/report/interleaving.h"
+#include "dispatch/participants.h"
+#include "dispatch/quiesce.h"
+#include "tests/dispatch/interleaving.h"
 
 using namespace pinmalloc;
 using namespace test;

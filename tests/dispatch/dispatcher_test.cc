@@ -1,9 +1,9 @@
-#include "report/dispatcher.h"
+#include "dispatch/dispatcher.h"
 
 #include <string>
 
-#include "report/coverage.h"
-#include "report/report_set.h"
+#include "dispatch/coverage.h"
+#include "dispatch/report_set.h"
 #include "tests/support/process.h"
 #include "tests/support/test.h"
 

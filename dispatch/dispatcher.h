@@ -7,9 +7,9 @@
 #include "base/guards.h"
 #include "base/mutex.h"
 #include "base/units.h"
-#include "report/gate.h"
-#include "report/subscribers.h"
-#include "report/watchers.h"
+#include "dispatch/gate.h"
+#include "dispatch/subscribers.h"
+#include "dispatch/watchers.h"
 
 namespace pinmalloc {
 

@@ -10,7 +10,7 @@
 #include <cstdint>
 
 #include "base/mutex.h"
-#include "report/participants.h"
+#include "dispatch/participants.h"
 
 namespace pinmalloc {
 

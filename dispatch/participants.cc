@@ -1,7 +1,7 @@
-#include "report/participants.h"
+#include "dispatch/participants.h"
 
 #include "base/mutex.h"
-#include "report/watchers.h"
+#include "dispatch/watchers.h"
 
 namespace pinmalloc {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/failure.h"
 #include "base/units.h"
-#include "report/watchers.h"
+#include "dispatch/watchers.h"
 
 namespace pinmalloc {
 

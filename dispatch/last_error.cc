@@ -1,10 +1,10 @@
-#include "report/last_error.h"
+#include "dispatch/last_error.h"
 
 #include <cstdarg>
 #include <cstdio>
 
 #include "base/attributes.h"
-#include "report/thread_record.h"
+#include "dispatch/thread_record.h"
 
 namespace pinmalloc {
 namespace {

@@ -9,8 +9,8 @@
 #include <thread>
 #include <utility>
 
-#include "report/dispatcher.h"
-#include "tests/report/host.h"
+#include "dispatch/dispatcher.h"
+#include "tests/dispatch/host.h"
 #include "tests/support/concurrency.h"
 
 namespace test {

@@ -1,7 +1,7 @@
 // A thread first counts itself in, in its own record, and then looks whether the gate is closed. A
 // quiesce first closes the gate, and then looks at every record. So either the thread sees the gate
 // closed and steps back, or the quiesce sees the thread and waits for it.
-#include "report/gate.h"
+#include "dispatch/gate.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -11,9 +11,9 @@
 
 #include "base/assert.h"
 #include "base/attributes.h"
-#include "report/participants.h"
-#include "report/thread_record.h"
-#include "report/watchers.h"
+#include "dispatch/participants.h"
+#include "dispatch/thread_record.h"
+#include "dispatch/watchers.h"
 
 extern "C" {
 [[gnu::weak]] int dmtcp_disable_ckpt();

@@ -1,11 +1,11 @@
-#include "report/dispatcher.h"
+#include "dispatch/dispatcher.h"
 
 #include <atomic>
 
 #include "base/attributes.h"
 #include "base/message.h"
 #include "base/tally.h"
-#include "report/thread_record.h"
+#include "dispatch/thread_record.h"
 
 namespace pinmalloc {
 namespace {

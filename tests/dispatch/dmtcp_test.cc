@@ -1,8 +1,8 @@
 // This program stands in for DMTCP by defining its two functions.
 #include <string>
 
-#include "report/quiesce.h"
-#include "tests/report/interleaving.h"
+#include "dispatch/quiesce.h"
+#include "tests/dispatch/interleaving.h"
 
 using namespace pinmalloc;
 using namespace test;

@@ -1,15 +1,15 @@
-#include "report/quiesce.h"
+#include "dispatch/quiesce.h"
 
 #include <algorithm>
 
 #include "base/attributes.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "report/gate.h"
-#include "report/last_error.h"
-#include "report/participants.h"
-#include "report/thread_record.h"
-#include "report/watchers.h"
+#include "dispatch/gate.h"
+#include "dispatch/last_error.h"
+#include "dispatch/participants.h"
+#include "dispatch/thread_record.h"
+#include "dispatch/watchers.h"
 
 namespace pinmalloc {
 namespace {

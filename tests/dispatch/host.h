@@ -1,13 +1,13 @@
-// Stands in for runtime/process.cc, where report/ is linked as plain objects.
+// Stands in for runtime/process.cc, where dispatch/ is linked as plain objects.
 #pragma once
 
 #include <pthread.h>
 
-#include "report/fork_turns.h"
-#include "report/gate.h"
-#include "report/quiesce.h"
-#include "report/subscribers.h"
-#include "report/thread_record.h"
+#include "dispatch/fork_turns.h"
+#include "dispatch/gate.h"
+#include "dispatch/quiesce.h"
+#include "dispatch/subscribers.h"
+#include "dispatch/thread_record.h"
 
 namespace pinmalloc::plain_host {
 

@@ -1,4 +1,4 @@
-#include "report/release_queue.h"
+#include "dispatch/release_queue.h"
 
 namespace pinmalloc {
 

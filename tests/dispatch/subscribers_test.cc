@@ -1,9 +1,9 @@
-#include "report/subscribers.h"
+#include "dispatch/subscribers.h"
 
 #include <array>
 #include <deque>
 
-#include "tests/report/interleaving.h"
+#include "tests/dispatch/interleaving.h"
 
 using namespace pinmalloc;
 using namespace test;
