@@ -34,7 +34,7 @@ EXTRA_PROGRAMS =
 pkginclude_HEADERS = include/pinmalloc/pinmalloc.h include/pinmalloc/malloc_wrapper.h
 pkgconfig_DATA = pinmalloc.pc
 TESTS =
-EXTRA_DIST = CONTRIBUTING.md docs bootstrap
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md docs bootstrap
 CLEANFILES = libpinmalloc.exports
 
 # The parts of libpinmalloc, and the files that list the symbols which each may export.

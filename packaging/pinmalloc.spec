@@ -63,7 +63,7 @@ What pkg-config, Autoconf and CMake need to build with pinmalloc, and examples.
 make check TESTS=tests/build/library_test.sh
 
 %files
-%doc README.md docs
+%doc README.md CHANGELOG.md docs
 %{_bindir}/pinmalloc
 %{_mandir}/man1/pinmalloc.1*
 %{_datadir}/modulefiles/pinmalloc
