@@ -6,28 +6,54 @@
 
 namespace pinmalloc {
 
-// A value that one thread at a time writes, and that others may read meanwhile. It orders nothing.
-template <typename T>
-class Relaxed {
-  public:
-    constexpr explicit Relaxed(T value) : value_(value) {}
-    constexpr Relaxed() = default;
+enum class Ordering { none, acquire_release };
+enum class Initially { zero, as_mapped };
 
-    // NOLINTNEXTLINE(google-explicit-constructor)
-    operator T() const { return value_.load(std::memory_order_relaxed); }
-    Relaxed& operator=(T value) {
-        value_.store(value, std::memory_order_relaxed);
+// A value that one thread at a time writes, and that others may read meanwhile. Use it by one of
+// the three names below.
+template <typename T, Ordering ordering, Initially initially = Initially::zero>
+class Shared {
+  public:
+    constexpr explicit Shared(T value) : value_(value) {}
+    constexpr Shared() {
+        if constexpr (initially == Initially::zero) value_ = T{};
+    }
+    Shared(const Shared&) = delete;
+    Shared& operator=(const Shared&) = delete;
+
+    // NOLINTNEXTLINE(google-explicit-constructor): it is read like a plain value.
+    operator T() const { return atomic().load(order(std::memory_order_acquire)); }
+    Shared& operator=(T value) {
+        atomic().store(value, order(std::memory_order_release));
         return *this;
     }
-    T exchange(T value) { return value_.exchange(value, std::memory_order_relaxed); }
+    T exchange(T value) { return atomic().exchange(value, order(std::memory_order_acq_rel)); }
     // Leaves the cache line with its readers unless there is news.
     void change_to(T value) {
         if (T(*this) != value) *this = value;
     }
+    // For an access that needs more order, or that several threads make at once.
+    std::atomic_ref<T> atomic() const { return std::atomic_ref<T>(const_cast<T&>(value_)); }
 
   private:
-    std::atomic<T> value_{};
+    static constexpr std::memory_order order(std::memory_order if_any) {
+        return ordering == Ordering::none ? std::memory_order_relaxed : if_any;
+    }
+
+    alignas(std::atomic_ref<T>::required_alignment) T value_;
 };
+
+// It orders nothing.
+template <typename T>
+using Relaxed = Shared<T, Ordering::none>;
+
+// Who reads a value also sees all that its writer did before.
+template <typename T>
+using Published = Shared<T, Ordering::acquire_release>;
+
+// A Published for fresh pages. It starts as the kernel's zeros, so an unused one costs no memory.
+template <typename T>
+using Untouched = Shared<T, Ordering::acquire_release, Initially::as_mapped>;
 
 // On x86-64 an instruction can compare with memory or add to it, but no compiler does either for an
 // atomic. The fast paths are a tenth shorter for it.

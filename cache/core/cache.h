@@ -57,22 +57,22 @@ struct pinmalloc_cache {
 
     // For each page, the entry that last served a request that began there. Any may be wrong. All
     // caches share one table.
-    pinmalloc::cache::Published<Entry*>* hints = nullptr;
+    pinmalloc::Published<Entry*>* hints = nullptr;
     std::size_t hint_mask = 0;
     std::size_t salt = 0;
     pinmalloc::Bytes page_mask = 0;
 
     unsigned number = 0;  // From 1. It passes on with this record.
 
-    pinmalloc::cache::Published<unsigned> refuses_overlaps;
+    pinmalloc::Published<unsigned> refuses_overlaps;
 
     pinmalloc::cache::Device device;
     std::atomic<pinmalloc::Time>
         patience{};  // For a back end that sleeps in another thread's drop.
     pinmalloc::cache::Load limit;
     bool shares_budget = false;
-    std::uint16_t created_in = 0;                        // A generation,
-    pinmalloc::cache::Published<std::uint16_t> born_in;  // and the one that `contents` belong to.
+    std::uint16_t created_in = 0;                 // A generation,
+    pinmalloc::Published<std::uint16_t> born_in;  // and the one that `contents` belong to.
     pinmalloc::Links<pinmalloc_cache> links;
 
     alignas(128) pinmalloc::cache::Contents contents;
@@ -91,12 +91,11 @@ struct pinmalloc_cache {
     }
 
     // Neighbouring pages get neighbouring hints, which keeps the table's touched part small.
-    pinmalloc::cache::Published<Entry*>& hint_for(const Request& request) const {
+    pinmalloc::Published<Entry*>& hint_for(const Request& request) const {
         return hint_for(request.bytes.begin,
                         request.access + (request.exact ? request.least.end >> 6 : 0));
     }
-    pinmalloc::cache::Published<Entry*>& hint_for(pinmalloc::Address address,
-                                                  std::size_t kind) const {
+    pinmalloc::Published<Entry*>& hint_for(pinmalloc::Address address, std::size_t kind) const {
         return hints[((address >> 12) + ((address >> 32) + kind + salt) * 0x61c88647) & hint_mask];
     }
 

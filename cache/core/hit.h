@@ -20,7 +20,7 @@ inline void note_use(ReaderSlot& slot, Entry& entry, std::uint64_t readers) {
 
 inline void count_hit(ReaderSlot& slot, Cache& cache) {
     if (cache.number < ReaderSlot::most_counted_caches) [[likely]] {
-        slot.hits[cache.number].set(slot.hits[cache.number].get() + 1);
+        slot.hits[cache.number] = slot.hits[cache.number] + 1;
     } else {
         ++cache.contents.hits;
         ++slot.other_hits;
@@ -33,12 +33,12 @@ inline void count_hit(ReaderSlot& slot, Cache& cache) {
 // Null if the slot's count is busy with another entry.
 inline HoldCount* count_hold(ReaderSlot& slot, Entry& entry) {
     HoldCount& count = slot.count_for(entry);
-    const unsigned taken = count.taken.get();
-    if (count.entry.get() != &entry) [[unlikely]] {
-        if (taken != count.put_fenced.get()) return nullptr;
-        count.entry.set(&entry);
+    const unsigned taken = count.taken;
+    if (count.entry != &entry) [[unlikely]] {
+        if (taken != count.put_fenced) return nullptr;
+        count.entry = &entry;
     }
-    count.taken.set(taken + 1);
+    count.taken = taken + 1;
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (hits_fence) [[unlikely]] {
         count.taken.atomic().exchange(taken + 1);
@@ -79,7 +79,7 @@ inline bool try_put(Hold& hold, std::size_t serial) {
     Entry& entry = *hold.entry;
     hold.serial.store(serial + 1, std::memory_order_release);
     hold.slot->spare_holds.push(&hold);
-    count->taken.set(count->taken.get() - 1);
+    count->taken = count->taken - 1;
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (entry.awaited || notices.need_lock()) [[unlikely]]
         after_put(entry);

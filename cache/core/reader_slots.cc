@@ -85,8 +85,8 @@ Holders find_holders(Entry& entry) {
     for_each_slot(entry.readers | entry.last_readers, [&](ReaderSlot& slot) {
         // In this order, a hold that lasts throughout cannot be overlooked.
         HoldCount& count = slot.count_for(entry);
-        const unsigned put = count.put_fenced.get(in_order);
-        if (count.taken.get(in_order) == put || count.entry.get() != &entry) return;
+        const unsigned put = count.put_fenced.atomic().load(in_order);
+        if (count.taken.atomic().load(in_order) == put || count.entry != &entry) return;
         found = std::max(
             found, &slot == this_thread.slot ? Holders::seen_in_order : Holders::other_threads);
     });
@@ -128,8 +128,7 @@ void forget_slots_in_child() {
 std::size_t hits_in_slots(std::size_t cache_number) {
     std::size_t total = 0;
     if (cache_number >= ReaderSlot::most_counted_caches) return total;
-    for_each_slot(every_signature,
-                  [&](ReaderSlot& slot) { total += slot.hits[cache_number].get(); });
+    for_each_slot(every_signature, [&](ReaderSlot& slot) { total += slot.hits[cache_number]; });
     return total;
 }
 
@@ -139,7 +138,7 @@ std::uint64_t hits_in_all_caches() {
     std::uint64_t total = 0;
     for_each_slot(every_signature, [&](ReaderSlot& slot) {
         total += slot.other_hits;
-        for (std::size_t number = 0; number < numbers; ++number) total += slot.hits[number].get();
+        for (std::size_t number = 0; number < numbers; ++number) total += slot.hits[number];
     });
     return total;
 }

@@ -29,16 +29,6 @@
 
 namespace pinmalloc::cache {
 
-// The members are plain and start as the kernel's zeros, so that unused ones cost no memory.
-template <typename T>
-struct Untouched {
-    T get(std::memory_order order = std::memory_order_acquire) { return atomic().load(order); }
-    void set(T next) { atomic().store(next, std::memory_order_release); }
-    std::atomic_ref<T> atomic() { return std::atomic_ref<T>(value); }
-
-    T value;
-};
-
 // One thread's holds on one entry. While there are none, it may turn to another entry.
 struct HoldCount {
     Untouched<Entry*> entry;

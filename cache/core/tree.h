@@ -6,27 +6,15 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <cstdint>
 #include <tuple>
 #include <utility>
 
 #include "base/assert.h"
+#include "base/relaxed.h"
 #include "base/units.h"
 
 namespace pinmalloc::cache {
-
-// A value that one thread at a time writes, and any may read.
-template <typename T>
-class Published {
-  public:
-    // NOLINTNEXTLINE(google-explicit-constructor): it is read like a plain value.
-    operator T() const { return value_.load(std::memory_order_acquire); }
-    void operator=(T value) { value_.store(value, std::memory_order_release); }  // NOLINT
-
-  private:
-    std::atomic<T> value_{};
-};
 
 template <typename T>
 struct TreeNode {
