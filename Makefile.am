@@ -64,8 +64,8 @@ include dispatch/local.mk
 include hooks/local.mk
 if MANAGER_BUNDLED
 include malloc/local.mk
-include profile/local.mk
 endif
+include insight/local.mk
 include runtime/local.mk
 include cache/local.mk
 include compat/verbs/local.mk

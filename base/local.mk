@@ -13,6 +13,7 @@ base_libbase_la_SOURCES = \
     base/lifeline.h \
     base/list.h \
     base/lockable.cc base/lockable.h \
+    base/manager.h \
     base/maps_file.h \
     base/maps_line.cc base/maps_line.h \
     base/maps_query.h \

@@ -9,8 +9,8 @@
 #include "hooks/calls/mappings.h"
 #include "hooks/interpose/threads.h"
 #include "hooks/relocate/redirect.h"
+#include "insight/statistics/counters.h"
 #include "runtime/compat.h"
-#include "runtime/counters.h"
 #include "runtime/private_table.h"
 #include "runtime/self_test.h"
 #include "runtime/watching.h"
@@ -48,7 +48,9 @@ PINMALLOC_EXPORT int pinmalloc_redirect(const char* symbol, void* replacement, v
     return to_status(hooks::redirect(symbol, replacement, original, spared));
 }
 
-PINMALLOC_EXPORT size_t pinmalloc_counter(pinmalloc_counter_id id) { return runtime::counter(id); }
+PINMALLOC_EXPORT size_t pinmalloc_counter(pinmalloc_counter_id id) {
+    return statistics::counter(id);
+}
 
 static int intercept(hooks::Interceptor* interceptor) {
     if (const Failure failure = runtime::start_watching()) return to_status(failure);

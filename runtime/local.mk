@@ -3,19 +3,12 @@ pkginclude_HEADERS += include/pinmalloc/queue.h
 libpinmalloc_la_SOURCES += \
     runtime/api.cc \
     runtime/compat.h \
-    runtime/counters.cc runtime/counters.h \
-    runtime/figures.h \
-    runtime/identity.cc runtime/identity.h \
     runtime/memory_manager.h \
     runtime/private_table.h \
     runtime/probes.cc runtime/probes.h \
     runtime/process.cc \
     runtime/queue_api.cc \
     runtime/self_test.cc runtime/self_test.h \
-    runtime/standard_error.cc runtime/standard_error.h \
-    runtime/statistics.cc runtime/statistics.h \
-    runtime/statistics_file.cc runtime/statistics_file.h \
-    runtime/statistics_record.cc runtime/statistics_record.h \
     runtime/watching.cc runtime/watching.h
 
 # One implementation of memory_manager.h, chosen by --with-memory-manager.

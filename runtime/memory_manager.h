@@ -5,16 +5,12 @@
 #include <pinmalloc/pinmalloc.h>
 
 #include <cstddef>
-#include <string_view>
 
+#include "base/manager.h"
 #include "base/units.h"
-#include "config.h"
 #include "dispatch/marks.h"
 
 namespace pinmalloc::memory_manager {
-
-inline constexpr std::string_view name = MEMORY_MANAGER;
-inline constexpr bool is_bundled = name == "bundled";
 
 enum class Role {
     in_charge,    // It serves the process's malloc, and reports its own releases.

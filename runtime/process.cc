@@ -18,16 +18,18 @@
 #include "hooks/interpose/unloading.h"
 #include "hooks/interpose/withdraw.h"
 #include "hooks/patch/patcher.h"
+#include "insight/profile/profiler.h"
+#include "insight/statistics/host.h"
+#include "insight/statistics/statistics.h"
 #include "malloc/core/fork.h"
 #include "malloc/core/host.h"
 #include "malloc/layers/bystander.h"
 #include "malloc/layers/checker.h"
 #include "malloc/pages/process_heap.h"
 #include "malloc/small/threads.h"
-#include "profile/profiler.h"
 #include "runtime/compat.h"
 #include "runtime/memory_manager.h"
-#include "runtime/statistics.h"
+#include "runtime/watching.h"
 
 namespace pinmalloc::runtime {
 namespace {
@@ -104,7 +106,7 @@ void after_restart();
     hooks::start_watching_threads();
     hooks::start_watching_unloads();
     memory_manager::prepare();
-    start_statistics();
+    statistics::start();
     lam::start();
     if (settings().mpi) feeder::start();
 }
@@ -140,7 +142,7 @@ void after_fork_in_child() {
     forget_others_quiesce();
     turns.after_fork_in_child();
     if constexpr (is_bundled) profile::after_fork_in_child();
-    restart_statistics_in_child();
+    statistics::after_fork_in_child();
 }
 
 void watch_forks() {
@@ -171,7 +173,7 @@ extern "C" PINMALLOC_REPLACEABLE int __register_atfork(void (*prepare)(), void (
 // ---- Exit, after every other destructor of the program ----
 
 [[gnu::destructor(101)]] static void finish() {
-    finish_statistics();
+    statistics::finish();
     feeder::finish();
     if constexpr (is_bundled) heap::check::finish();
 }
@@ -185,10 +187,16 @@ namespace pinmalloc {
 constinit const heap::Host heap::host{
     .start = runtime::start_heap,
     .watch_own_stack = hooks::watch_own_stack,
-    .peak_rose = runtime::update_statistics,
+    .peak_rose = statistics::update,
     .allocate_sampled = memory_manager::is_bundled ? profile::allocate : nullptr,
     .reallocate_sampled = memory_manager::is_bundled ? profile::reallocate : nullptr,
     .before_free = memory_manager::is_bundled ? profile::before_free : nullptr,
+};
+
+constinit const statistics::Host statistics::host{
+    .manager_counter = memory_manager::counter,
+    .start_watching = runtime::start_watching,
+    .fed_stacks = feeder::fed_stacks,
 };
 
 constinit const hooks::Host hooks::host{

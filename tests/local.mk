@@ -65,10 +65,10 @@ endif
 include tests/examples/local.mk
 include tests/mpi/local.mk
 include tests/packaging/local.mk
-include tests/profile/local.mk
 include tests/soak/local.mk
 endif
 include tests/base/local.mk
+include tests/insight/local.mk
 include tests/runtime/local.mk
 include tests/tools/local.mk
 endif

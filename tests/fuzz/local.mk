@@ -7,7 +7,7 @@ variant_fuzz = CXX='$(FUZZ_CXX)' CXXFLAGS='$(sanitizer_flags) -fsanitize=fuzzer-
 
 # What each target links.
 fuzzed_heap_calls = $(PLAIN_HEAP)
-fuzzed_settings = $(srcdir)/runtime/identity.cc base/libbase.la
+fuzzed_settings = $(srcdir)/insight/statistics/identity.cc base/libbase.la
 fuzzed_maps_line = elf/libobjects.la base/libbase.la
 fuzzed_decoders = elf/libobjects.la base/libbase.la
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/setting_problems.h"
-#include "runtime/identity.h"
+#include "insight/statistics/identity.h"
 #include "tests/fuzz/fuzz.h"
 
 using namespace pinmalloc;
@@ -37,7 +37,7 @@ void check_number(const std::string& text) {
 }
 
 void check_file_name(const std::string& pattern) {
-    const std::optional<Text> name = runtime::expand_file_name(pattern, {1234, 7, {"node"}});
+    const std::optional<Text> name = statistics::expand_file_name(pattern, {1234, 7, {"node"}});
     REQUIRE(!name || name->back() == '\0');
     if (pattern.find('%') != std::string::npos) return;
     REQUIRE(name ? name->data() == pattern : pattern.size() >= Text().size());

@@ -13,9 +13,6 @@ EXTRA_DIST += \
     tests/runtime/every_manager_test.sh \
     tests/runtime/foreign_lam_test.sh tests/runtime/foreign_lam.c tests/runtime/foreign_lam_user.c
 
-TESTS += tests/runtime/statistics_test.sh
-EXTRA_DIST += tests/runtime/grower.c tests/runtime/no_exchange.c tests/runtime/statistics_test.sh
-
 if MANAGER_BUNDLED
 check_PROGRAMS += tests/runtime/fork_test
 TESTS += tests/runtime/fork_test tests/runtime/neighbours_test.sh

@@ -1,5 +1,5 @@
 #!/bin/bash
-# pinmalloc report, on files of statistics. tests/profile has its profiles.
+# pinmalloc report, on files of statistics. tests/insight has its profiles.
 # shellcheck source=tests/support/tap.sh
 # shellcheck disable=SC2016 # The dollars are jq's.
 . "${top_srcdir:?}/tests/support/tap.sh"

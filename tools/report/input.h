@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/figures.h"
+#include "insight/statistics/figures.h"
 
 namespace pinmalloc::tools {
 

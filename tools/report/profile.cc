@@ -1,4 +1,4 @@
-// Reads what profile/file.cc writes.
+// Reads what insight/profile/file.cc writes.
 #include <array>
 #include <cinttypes>
 #include <cstdio>
@@ -7,7 +7,7 @@
 
 #include "base/message.h"
 #include "base/output.h"
-#include "profile/fingerprint.h"
+#include "insight/profile/fingerprint.h"
 #include "tools/report/input.h"
 #include "tools/report/words.h"
 

@@ -1,10 +1,10 @@
 // One process's statistics, as text or as JSON.
 #pragma once
 
-#include "runtime/figures.h"
-#include "runtime/statistics_file.h"
+#include "insight/statistics/figures.h"
+#include "insight/statistics/file.h"
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 
 struct Record {
     Identity identity;
@@ -16,4 +16,4 @@ struct Record {
     void write(Output& output, const Claim* claim, bool json) const;
 };
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

@@ -2,11 +2,11 @@
 // exit. Nothing here does anything unless one of them is wanted.
 #pragma once
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 
-void start_statistics();
-void update_statistics();
-void finish_statistics();
-void restart_statistics_in_child();
+void start();
+void update();
+void finish();
+void after_fork_in_child();
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

@@ -1,12 +1,12 @@
-#include "runtime/statistics_record.h"
+#include "insight/statistics/record.h"
 
 #include "base/tally.h"
 #include "base/utf8.h"
 #include "dispatch/coverage.h"
-#include "runtime/compat.h"
-#include "runtime/counters.h"
+#include "insight/statistics/counters.h"
+#include "insight/statistics/host.h"
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 namespace {
 
 // Both formats are keys with JSON values. Only what stands between them differs.
@@ -83,7 +83,7 @@ void Record::write(Output& output, const Claim* claim, bool json) const {
     members.text("loading", loading_names[counter(PINMALLOC_LOADING)]);
     const bool any_handler = process_tally.handlers_registered != 0;
     members.boolean("handler_registered", any_handler);
-    members.text("fed_stacks", feeder::fed_stacks().data());
+    members.text("fed_stacks", host.fed_stacks().data());
     // Finding it out makes real releases, so it is known only where a handler has needed it.
     const std::uint64_t coverage = process_tally.coverage & ~dropped_coverage();
     members.number("coverage", any_handler ? std::optional(coverage) : std::nullopt);
@@ -91,4 +91,4 @@ void Record::write(Output& output, const Claim* claim, bool json) const {
     output.put(json ? "}\n" : "\n");
 }
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

@@ -6,9 +6,9 @@
 #include <climits>
 
 #include "base/output.h"
-#include "runtime/identity.h"
+#include "insight/statistics/identity.h"
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 
 // A rank, the shell that wraps it and the programs that it starts all get the same name for their
 // file. The biggest of them is to keep it; but the next run of the job is to replace it. So the
@@ -48,4 +48,4 @@ class StatisticsFile {
 // Under the same rule.
 int write_to(int descriptor, StatisticsFile::Writer writer, const Claim* claim = nullptr);
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

@@ -1,4 +1,4 @@
-#include "profile/lottery.h"
+#include "insight/profile/lottery.h"
 
 #include <bit>
 

@@ -5,7 +5,7 @@
 
 copy_command
 cd "$scratch" || exit
-for program in tools/releaser runtime/grower; do
+for program in tools/releaser insight/grower; do
     $CC -fno-builtin -I"$top_srcdir/include" "$top_srcdir/tests/$program.c" -o "${program#*/}" \
         -L.libs -lpinmalloc -Wl,-rpath,"$scratch/.libs"
 done
@@ -103,7 +103,7 @@ never_half_written() {
 }
 
 whole_without_exchange() {
-    $CC "$top_srcdir/tests/runtime/no_exchange.c" -o no_exchange
+    $CC "$top_srcdir/tests/insight/no_exchange.c" -o no_exchange
     never_half_written ./no_exchange
     jq -e .finished whole/stats.json
 }

@@ -1,8 +1,8 @@
 // The sampling heap profiler. docs/statistics.md says what it records.
 #pragma once
 
+#include "insight/profile/file.h"
 #include "malloc/core/allocator.h"
-#include "profile/file.h"
 
 namespace pinmalloc::profile {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/output.h"
-#include "profile/sites.h"
+#include "insight/profile/sites.h"
 
 namespace pinmalloc::profile {
 

@@ -1,4 +1,4 @@
-#include "profile/unwinder.h"
+#include "insight/profile/unwinder.h"
 
 #include <optional>
 

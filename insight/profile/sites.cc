@@ -1,4 +1,4 @@
-#include "profile/sites.h"
+#include "insight/profile/sites.h"
 
 #include <utility>
 

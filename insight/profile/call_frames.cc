@@ -1,5 +1,5 @@
 // The format is that of DWARF 5, section 6.4, with the changes of the Linux Standard Base.
-#include "profile/call_frames.h"
+#include "insight/profile/call_frames.h"
 
 #include <array>
 #include <cstring>

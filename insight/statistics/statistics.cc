@@ -1,22 +1,23 @@
-#include "runtime/statistics.h"
+#include "insight/statistics/statistics.h"
 
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
 
+#include "base/manager.h"
 #include "base/message.h"
 #include "base/mutex.h"
 #include "base/settings.h"
+#include "dispatch/subscribers.h"
+#include "insight/profile/profiler.h"
+#include "insight/statistics/counters.h"
+#include "insight/statistics/host.h"
+#include "insight/statistics/record.h"
+#include "insight/statistics/standard_error.h"
 #include "malloc/core/sampling.h"
-#include "profile/profiler.h"
-#include "runtime/counters.h"
-#include "runtime/memory_manager.h"
-#include "runtime/standard_error.h"
-#include "runtime/statistics_record.h"
-#include "runtime/watching.h"
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 namespace {
 
 constinit Mutex mutex{LockRank::statistics};
@@ -71,7 +72,7 @@ void wait_for_next_step() {
     }
 }
 
-// A failure may pass, as when the program has yet to make the folder. finish_statistics() tells.
+// A failure may pass, as when the program has yet to make the folder. finish() tells.
 void update_files() {
     wait_for_next_step();
     record.measure();
@@ -87,7 +88,7 @@ bool start_profiling_releases() {
     if constexpr (memory_manager::is_bundled) {
         if (heap::is_sampling()) {
             const auto nothing = [](void*, std::size_t, void*) {};
-            Failure failure = start_watching();
+            Failure failure = host.start_watching();
             if (!failure) failure = subscribe({nothing, profile::after_release});
             if (failure) warn("the profile will lack releases: %s", failure.reason);
             return true;
@@ -99,7 +100,7 @@ bool start_profiling_releases() {
 
 }  // namespace
 
-void start_statistics() {
+void start() {
     const KeepErrno keep_errno;
     start_counters();
     // Our own command must not replace the files of the job that it examines.
@@ -117,7 +118,7 @@ void start_statistics() {
     update_files();
 }
 
-void update_statistics() {
+void update() {
     // A signal handler may have interrupted us. A child of vfork shares its parent's files.
     if (!held_locks.empty() || getpid() != record.identity.pid) return;
     const KeepErrno keep_errno;
@@ -127,7 +128,7 @@ void update_statistics() {
     }
 }
 
-void finish_statistics() {
+void finish() {
     if (!held_locks.empty() || getpid() != record.identity.pid) return;
     const NoCancellation no_cancellation;
     const Locked locked(mutex);
@@ -151,7 +152,7 @@ void finish_statistics() {
 }
 
 // A child's figures include its parent's, and must not take their place.
-void restart_statistics_in_child() {
+void after_fork_in_child() {
     if (record.identity.pid == 0 || mutex.held()) return;
     mutex.reset();
     const Identity parent = record.identity;
@@ -164,4 +165,4 @@ void restart_statistics_in_child() {
     wait_for_next_step();
 }
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

@@ -9,7 +9,7 @@ command -v jq >/dev/null || skip_all "jq is not installed"
 
 copy_command
 cd "$scratch" || exit
-sources=$top_srcdir/tests/profile
+sources=$top_srcdir/tests/insight
 flags=(-O2 -gdwarf-4 -fomit-frame-pointer -fno-optimize-sibling-calls -fno-builtin)
 $CC "${flags[@]}" "$sources/holder.c" -o holder -pthread -ldl
 

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 
 // At start-up, while the environment is as the loader saw it.
 void start_counters();
@@ -12,4 +12,4 @@ void start_counters();
 // pinmalloc_counter(). Allocates nothing.
 std::size_t counter(pinmalloc_counter_id id);
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 
 struct Identity {
     using Name = std::array<char, 128>;
@@ -24,4 +24,4 @@ struct Identity {
 // Replaces %r, %p, %h, %j and %%. Gives nullopt if the result is too long.
 std::optional<Text> expand_file_name(std::string_view pattern, const Identity& identity);
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "profile/call_frames.h"
-#include "profile/objects.h"
+#include "insight/profile/call_frames.h"
+#include "insight/profile/objects.h"
 
 namespace pinmalloc::profile {
 

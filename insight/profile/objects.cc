@@ -1,4 +1,4 @@
-#include "profile/objects.h"
+#include "insight/profile/objects.h"
 
 #include <link.h>
 
@@ -8,7 +8,7 @@
 
 #include "base/maps_file.h"
 #include "base/readable.h"
-#include "profile/fingerprint.h"
+#include "insight/profile/fingerprint.h"
 
 namespace pinmalloc::profile {
 namespace {

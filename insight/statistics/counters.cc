@@ -1,4 +1,4 @@
-#include "runtime/counters.h"
+#include "insight/statistics/counters.h"
 
 #include <sys/resource.h>
 
@@ -11,9 +11,9 @@
 #include "base/tally.h"
 #include "dispatch/dispatcher.h"
 #include "elf/search_order.h"
-#include "runtime/memory_manager.h"
+#include "insight/statistics/host.h"
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 namespace {
 
 constinit Time start_time{};
@@ -72,8 +72,8 @@ std::size_t counter(pinmalloc_counter_id id) {
         case PINMALLOC_UNCACHED_PRIVATE: return tally.uncached_private;
         case PINMALLOC_UNCACHED_OVER_BUDGET: return tally.uncached_over_budget;
         case PINMALLOC_UNCACHED_DURING_RELEASE: return tally.uncached_during_release;
-        default: return memory_manager::counter(id);
+        default: return host.manager_counter(id);
     }
 }
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

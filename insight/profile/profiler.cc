@@ -1,16 +1,16 @@
-#include "profile/profiler.h"
+#include "insight/profile/profiler.h"
 
 #include <cstring>
 
 #include "base/mutex.h"
 #include "dispatch/thread_record.h"
+#include "insight/profile/file.h"
+#include "insight/profile/lottery.h"
+#include "insight/profile/pace.h"
 #include "malloc/core/blocks.h"
 #include "malloc/core/sampling.h"
 #include "malloc/small/bins.h"
 #include "malloc/small/threads.h"
-#include "profile/file.h"
-#include "profile/lottery.h"
-#include "profile/pace.h"
 
 namespace pinmalloc::profile {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/statistics_file.h"
+#include "insight/statistics/file.h"
 
 #include <fcntl.h>
 
@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "base/raw_syscall.h"
-#include "runtime/standard_error.h"
+#include "insight/statistics/standard_error.h"
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 namespace {
 
 #define CLAIM_FORMAT "run of %d since %" PRIu64 ", process %d of %" PRIu64
@@ -156,4 +156,4 @@ int StatisticsFile::write_in_place(Writer writer) {
     return write_file(path_.data(), O_TRUNC, 0666, writer, nullptr);
 }
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

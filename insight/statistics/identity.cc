@@ -1,4 +1,4 @@
-#include "runtime/identity.h"
+#include "insight/statistics/identity.h"
 
 #include <unistd.h>
 
@@ -9,7 +9,7 @@
 
 #include "base/setting_values.h"
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 namespace {
 
 std::optional<std::size_t> find_rank() {
@@ -77,4 +77,4 @@ std::optional<Text> expand_file_name(std::string_view pattern, const Identity& i
     return name;
 }
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

@@ -5,7 +5,7 @@
 
 #include <sys/stat.h>
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 
 void remember_standard_error();
 
@@ -17,4 +17,4 @@ bool was_standard_error(const struct stat& file);
 // For use at exit. Negative if there is no way to it any more. It must not be closed.
 int first_standard_error();
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

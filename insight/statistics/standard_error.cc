@@ -1,4 +1,4 @@
-#include "runtime/standard_error.h"
+#include "insight/statistics/standard_error.h"
 
 #include <fcntl.h>
 
@@ -8,7 +8,7 @@
 // What runs a thread_local object's destructor. exit() calls these before any atexit function.
 extern "C" int __cxa_thread_atexit_impl(void (*function)(void*), void* argument, void* in_object);
 
-namespace pinmalloc::runtime {
+namespace pinmalloc::statistics {
 namespace {
 
 constinit struct stat first {};
@@ -55,4 +55,4 @@ int first_standard_error() {
                                           O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
 }
 
-}  // namespace pinmalloc::runtime
+}  // namespace pinmalloc::statistics

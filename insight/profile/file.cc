@@ -1,4 +1,4 @@
-#include "profile/file.h"
+#include "insight/profile/file.h"
 
 #include <cinttypes>
 #include <type_traits>

@@ -1,7 +1,7 @@
 // What the profile knows of each call stack, and of each sampled block.
 #pragma once
 
-#include "profile/unwinder.h"
+#include "insight/profile/unwinder.h"
 
 namespace pinmalloc::profile {
 
