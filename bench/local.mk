@@ -2,6 +2,9 @@
 .PHONY: bench
 bench:
 
+AS_USER = $(srcdir)/bench/as-user
+EXTRA_DIST += bench/as-user
+
 include bench/heap/local.mk
 include bench/cache/local.mk
 include bench/hooks/local.mk

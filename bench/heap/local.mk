@@ -1,12 +1,12 @@
 # The allocator benchmark. docs/performance.md gives the method.
 # For the runner's options: make bench-heap BENCH_FLAGS=--help
 heap_bench_programs = bench/heap/workload bench/heap/probe bench/heap/measure \
-    bench/heap/count-sharing
-heap_bench_tools = $(heap_bench_programs) bench/heap/libwitness.so bench/heap/libhuge-sbrk.so
+    bench/heap/count-sharing bench/heap/time-calls
+heap_bench_tools = $(heap_bench_programs) bench/heap/libwitness.so bench/heap/libhuge-pages.so
 EXTRA_PROGRAMS += $(heap_bench_programs)
 CLEANFILES += $(heap_bench_tools)
 EXTRA_DIST += bench/heap/witness.cc bench/heap/mimalloc_forward.cc bench/heap/programs \
-    bench/heap/huge_sbrk.cc bench/heap/runner
+    bench/heap/huge_pages.cc bench/heap/runner
 
 # The compiler must not optimise away the calls that are timed.
 KEEP_ALLOCATIONS = -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free \
@@ -21,6 +21,10 @@ bench_heap_probe_CXXFLAGS = $(bench_heap_workload_CXXFLAGS)
 bench_heap_probe_SOURCES = bench/heap/workloads/main.cc bench/heap/probes/instructions.cc \
     bench/heap/probes/memory.cc
 
+bench_heap_time_calls_CXXFLAGS = $(bench_heap_workload_CXXFLAGS) -fno-builtin
+bench_heap_time_calls_SOURCES = bench/heap/calls/row.h bench/heap/calls/main.cc \
+    bench/heap/calls/blocks.cc bench/heap/calls/processes.cc
+
 # Bound at once, or the loader would write to memory that is being traced.
 bench_heap_count_sharing_CXXFLAGS = $(bench_heap_workload_CXXFLAGS)
 bench_heap_count_sharing_LDFLAGS = -export-dynamic -Wl,-z,now
@@ -33,18 +37,20 @@ bench_heap_measure_LDFLAGS = -Wl,--as-needed
 
 bench/heap/libwitness.so: bench/heap/witness.cc
 	$(BUILD_PRELOAD) $(srcdir)/bench/heap/witness.cc $(LIBS)
-bench/heap/libhuge-sbrk.so: bench/heap/huge_sbrk.cc
-	$(BUILD_PRELOAD) $(srcdir)/bench/heap/huge_sbrk.cc
+bench/heap/libhuge-pages.so: bench/heap/huge_pages.cc
+	$(BUILD_PRELOAD) $(srcdir)/bench/heap/huge_pages.cc
 BUILD_PRELOAD = $(AM_V_CXXLD)$(MKDIR_P) $(@D) && $(CXX) $(AM_CPPFLAGS) $(AM_CXXFLAGS) $(KEEP_ALLOCATIONS) \
     $(CXXFLAGS) -fno-exceptions -fPIC -shared -Wl,--as-needed $(LDFLAGS) -o $@
 
-HEAP_BENCH = CXX='$(CXX)' PYTHONPATH='$(abs_srcdir)/bench/heap' python3 -B -m runner
+HEAP_BENCH = CXX='$(CXX)' PYTHONPATH='$(abs_srcdir)/bench/heap' $(AS_USER) python3 -B -m runner
 
-.PHONY: bench-heap bench-footprint bench-sharing bench-tools
-bench: bench-heap bench-footprint bench-sharing
+.PHONY: bench-heap bench-calls bench-footprint bench-sharing bench-tools
+bench: bench-heap bench-calls bench-footprint bench-sharing
 bench-tools: libpinmalloc.la $(heap_bench_tools)
 bench-heap: bench-tools
 	@$(HEAP_BENCH) speed $(BENCH_FLAGS)
+bench-calls: bench-tools
+	@$(HEAP_BENCH) calls $(BENCH_FLAGS)
 bench-footprint: bench-tools
 	@$(HEAP_BENCH) footprint $(BENCH_FLAGS)
 bench-sharing: bench-tools

@@ -18,6 +18,8 @@ void* mi_pvalloc(size_t) noexcept;
 size_t mi_usable_size(const void*) noexcept;
 void mi_free(void*) noexcept;
 void* mi_new(size_t);
+void* mi_new_nothrow(size_t) noexcept;
+void* mi_new_aligned(size_t, std::align_val_t);
 
 void* malloc(size_t size) noexcept { return mi_malloc(size); }
 void* calloc(size_t count, size_t size) noexcept { return mi_calloc(count, size); }
@@ -39,6 +41,15 @@ void free(void* block) noexcept { mi_free(block); }
 // No workload uses the other forms, which libstdc++ passes on to these.
 void* operator new(size_t size) { return mi_new(size); }
 void* operator new[](size_t size) { return mi_new(size); }
+void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
+    return mi_new_nothrow(size);
+}
+void* operator new(size_t size, std::align_val_t alignment) {
+    return mi_new_aligned(size, alignment);
+}
+void operator delete(void* block, size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
+    mi_free(block);
+}
 void operator delete(void* block) noexcept { mi_free(block); }
 void operator delete[](void* block) noexcept { mi_free(block); }
 void operator delete(void* block, size_t /*size*/) noexcept { mi_free(block); }

@@ -5,7 +5,7 @@
 cd "$top_builddir" || exit
 
 runner() { PYTHONPATH=$top_srcdir/bench/heap python3 -B -m runner "$@" --output "$scratch"; }
-time_briefly() { runner speed --allocators glibc --rounds 1 --no-control --no-tuned --scale 0.01 "$@"; }
+time_briefly() { runner speed --allocators glibc --rounds 1 --no-control --scale 0.01 "$@"; }
 
 # refuses MESSAGE ARGUMENT...
 refuses() {
@@ -67,9 +67,30 @@ assert run(Allocator("glibc", None), ["true"]).rss < 32'
 }
 
 tuned_peers_get_their_own_table() {
-    runner speed --allocators glibc,pinmalloc --workloads pairs --rounds 1 --no-control --scale 0.01
+    runner speed --allocators 'glibc*,pinmalloc' --workloads pairs --rounds 1 --no-control --scale 0.01
     sed -n '/^## Beside the tuned peers/,$p' "$scratch/speed.md" | grep -q '| glibc-tuned |'
     if sed '/^## Beside the tuned peers/q' "$scratch/speed.md" | grep -q glibc-tuned; then false; fi
+}
+
+every_call_is_timed() {
+    local row
+    for row in $(bench/heap/time-calls --list); do
+        [[ $(bench/heap/time-calls "$row" 1) == [0-9]*.* ]]
+    done
+}
+
+# Each malloc of this library counts to 20,000 first. It has no malloc_usable_size.
+a_slow_call_misses_the_target() {
+    bump_allocator '(size + 15) & ~15; for (volatile int i = 0; i < 20000; ++i)' |
+        $CC -w -fno-builtin -shared -fPIC -x c -o "$scratch/slow.so" -
+    runner calls -a glibc -l "slow=$scratch/slow.so" -w malloc/16,usable-size/100 -r 1
+    grep '^- MISSED: slow ÷ .*(malloc/16 [0-9.]*)$' "$scratch/calls.md"
+    grep -E '^\| usable-size/100 \| +[0-9.]+ \| +\|$' "$scratch/calls.md"
+}
+
+runs_as_an_ordinary_user() {
+    "$top_srcdir/bench/as-user" grep -x 'CapEff:.0*' /proc/self/status
+    (($("$top_srcdir/bench/as-user" bash -c 'ulimit -Hl') <= 8192))
 }
 
 # glibc's calls, of which each malloc also adds to one counter under one mutex.
@@ -116,6 +137,10 @@ check_with python3 'every synthetic workload repeats itself' every_synthetic_wor
 check_with python3 'peak RSS leaves out the runner' peak_rss_leaves_out_the_runner
 check_with python3 'the verdicts follow from the samples' verdicts_follow_from_the_samples
 check_with python3 'tuned peers get their own table' tuned_peers_get_their_own_table
+check 'every row of the table of calls runs' every_call_is_timed
+check_with python3 'a slow call misses its target, and a missing one has no figure' \
+    a_slow_call_misses_the_target
+check 'the benchmarks get no more rights than an ordinary user' runs_as_an_ordinary_user
 if [[ $(uname -m) == x86_64 ]]; then
     check 'a shared lock and a shared line are counted' sharing_is_counted
     check 'a steady state shares next to nothing' a_steady_state_shares_next_to_nothing

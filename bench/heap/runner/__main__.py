@@ -5,12 +5,16 @@ import math
 import sys
 from pathlib import Path
 
-from . import chart, footprint, report, sharing
-from .allocators import find_allocators
+from . import calls, chart, footprint, report, sharing
+from .allocators import Allocator, find_allocators
 from .common import TOOLS, BenchError, select
 from .results import Results
-from .speed import Session
+from .speed import Session, describe_machine
 from .workloads import find_workloads
+
+
+def chosen_allocators(options: argparse.Namespace, with_tuned: bool = False) -> list[Allocator]:
+    return find_allocators(options.allocators, options.library, options.peers, with_tuned)
 
 
 def publish(results: Results, folder: Path) -> None:
@@ -22,7 +26,7 @@ def publish(results: Results, folder: Path) -> None:
 
 
 def run_speed(options: argparse.Namespace) -> None:
-    allocators = find_allocators(options.allocators, options.library, not options.no_tuned)
+    allocators = chosen_allocators(options, with_tuned=True)
     session = Session(find_workloads(options.workloads, options.scale), allocators,
                       not options.no_control)
     results = session.time_rounds(options.rounds, options.max_rounds or 3 * options.rounds,
@@ -31,8 +35,20 @@ def run_speed(options: argparse.Namespace) -> None:
     publish(results, options.output)
 
 
+def run_calls(options: argparse.Namespace) -> None:
+    allocators = chosen_allocators(options, with_tuned=True)
+    table = {row: calls.time_row(row, allocators, options.rounds)
+             for row in calls.find_rows(options.rows)}
+    names = [allocator.name for allocator in allocators]
+    markdown = f"{describe_machine()}.\n\n{calls.markdown(table, names)}"
+    print(markdown)
+    (options.output / "calls.md").write_text(f"{markdown}\n{calls.every_time(table, names)}",
+                                             encoding="utf-8")
+    print(f"every allocator's times are in {options.output / 'calls.md'}", file=sys.stderr)
+
+
 def run_footprint(options: argparse.Namespace) -> None:
-    allocators = find_allocators(options.allocators, options.library)
+    allocators = chosen_allocators(options)
     results = footprint.measure_figures(options.figures, allocators)
     markdown = footprint.markdown(results, allocators)
     print(markdown)
@@ -41,7 +57,7 @@ def run_footprint(options: argparse.Namespace) -> None:
 
 
 def run_sharing(options: argparse.Namespace) -> None:
-    markdown = sharing.markdown(find_allocators(options.allocators, options.library),
+    markdown = sharing.markdown(chosen_allocators(options),
                                 select(sharing.PATTERNS, options.patterns, "pattern"),
                                 options.threads or sharing.THREADS)
     print(markdown)
@@ -66,7 +82,10 @@ def parse_arguments() -> argparse.Namespace:
     output = argparse.ArgumentParser(add_help=False)
     output.add_argument("-o", "--output", type=Path, default=TOOLS / "results", metavar="FOLDER")
     choice = argparse.ArgumentParser(add_help=False, parents=[output])
-    choice.add_argument("-a", "--allocators", type=patterns, default=["*"], metavar="PATTERN,...")
+    choice.add_argument("-a", "--allocators", type=patterns, default=["*"], metavar="PATTERN,...",
+                        help="such as 'glibc,pinmalloc,*-tuned'")
+    choice.add_argument("--peers", type=Path, default=TOOLS / "peers", metavar="FOLDER",
+                        help="has the peers that are not the system's, in its lib/")
     choice.add_argument("-l", "--library", action="append", default=[], metavar="NAME=PATH",
                         help="a further allocator, such as another build of pinmalloc")
 
@@ -79,11 +98,15 @@ def parse_arguments() -> argparse.Namespace:
     speed.add_argument("--max-rounds", type=positive,
                        help="for a workload whose control disagrees; default: 3 times the rounds")
     speed.add_argument("--no-control", action="store_true", help="time no peer against itself")
-    speed.add_argument("--no-tuned", action="store_true", help="time no tuned peers")
     speed.add_argument("--minutes", type=positive, default=math.inf,
                        help="stop by then, but not before one round is whole")
     speed.add_argument("--scale", type=float, default=1,
                        help="multiplies the length of the synthetic workloads")
+    table = commands.add_parser("calls", parents=[choice], help="time each call")
+    table.set_defaults(action=run_calls)
+    table.add_argument("-w", "--rows", type=patterns, default=["*"], metavar="PATTERN,...",
+                       help="such as 'live,malloc/16,realloc*'; `bench/heap/time-calls --list`")
+    table.add_argument("-r", "--rounds", type=positive, default=3, help="default: 3")
     costs = commands.add_parser("footprint", parents=[choice], help="measure the other costs")
     costs.set_defaults(action=run_footprint)
     costs.add_argument("-f", "--figures", type=patterns, default=["*"], metavar="PATTERN,...",

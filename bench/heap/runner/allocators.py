@@ -14,10 +14,11 @@ SYSTEM_PEERS = {
     "mimalloc": "libmimalloc.so.2",
     "tcmalloc": "libtcmalloc_minimal.so.4",
 }
-# `make bench-peers` fetches these.
+# These lie in the folder of peers. `make bench-peers` fetches all but snmalloc.
 FETCHED_PEERS = {
-    "mimalloc-new": TOOLS / "peers/lib/libmimalloc-forward.so",
-    "tcmalloc-new": TOOLS / "peers/lib/libtcmalloc_minimal.so",
+    "mimalloc-new": "lib/libmimalloc-forward.so",
+    "tcmalloc-new": "lib/libtcmalloc_minimal.so",
+    "snmalloc": "lib/libsnmallocshim.so",
 }
 DEFAULT_PEERS = [BASELINE, *SYSTEM_PEERS, *FETCHED_PEERS]
 
@@ -34,6 +35,7 @@ TUNINGS: dict[str, Settings] = {
     "tcmalloc": TCMALLOC_TUNING,
     "mimalloc-new": (("MIMALLOC_ALLOW_THP", "1"), ("MIMALLOC_PURGE_DELAY", "-1")),
     "tcmalloc-new": TCMALLOC_TUNING,
+    "snmalloc": (),
 }
 TUNED_PEERS = [name + TUNED for name in DEFAULT_PEERS]
 PEERS = DEFAULT_PEERS + TUNED_PEERS
@@ -48,7 +50,8 @@ class Allocator:
 
 
 def tuned(peer: Allocator) -> Allocator:
-    helper = TOOLS / "libhuge-sbrk.so" if peer.name.startswith("tcmalloc") else None
+    needs_help = peer.name.startswith(("tcmalloc", "snmalloc"))
+    helper = TOOLS / "libhuge-pages.so" if needs_help else None
     return Allocator(peer.name + TUNED, peer.library, TUNINGS[peer.name], helper)
 
 
@@ -69,22 +72,24 @@ def extra_allocator(argument: str) -> Allocator:
     return Allocator(name, Path(path).resolve())
 
 
-def find_allocators(patterns: Sequence[str], extras: Sequence[str],
+def find_allocators(patterns: Sequence[str], extras: Sequence[str], peers: Path,
                     with_tuned: bool = False) -> list[Allocator]:
     libraries = {name: system_library(soname) for name, soname in SYSTEM_PEERS.items()}
-    libraries |= FETCHED_PEERS | {PRODUCT: Path(".libs/libpinmalloc.so").resolve()}
+    libraries |= {name: peers.resolve() / path for name, path in FETCHED_PEERS.items()}
+    libraries[PRODUCT] = Path(".libs/libpinmalloc.so").resolve()
+    known = [Allocator(name, libraries.get(name)) for name in [BASELINE, *libraries]]
+    if with_tuned:
+        known += [tuned(peer) for peer in known if peer.name in TUNINGS]
+    chosen = select([allocator.name for allocator in known], patterns, "allocator")
     found = []
-    for name in select([BASELINE, *libraries], patterns, "allocator"):
-        library = libraries.get(name)
-        if name == BASELINE or (library and library.is_file()):
-            found.append(Allocator(name, library))
+    for allocator in (allocator for allocator in known if allocator.name in chosen):
+        name, library = allocator.name, allocator.library
+        if name.startswith(BASELINE) or (library and library.is_file()):
+            found.append(allocator)
         elif name in patterns or name == PRODUCT:
             raise BenchError(f"the library of {name} is missing")
         else:
-            cure = "run make bench-peers" if name in FETCHED_PEERS else "it is not installed"
-            print(f"skipping {name}: {cure}", file=sys.stderr)
-    if with_tuned:
-        found += [tuned(peer) for peer in found if peer.name in TUNINGS]
+            print(f"skipping {name}: {library or 'its library'} is missing", file=sys.stderr)
     for extra in map(extra_allocator, extras):
         if extra.name in [*PEERS, *(allocator.name for allocator in found)]:
             raise BenchError(f"the name '{extra.name}' is taken")

@@ -9,7 +9,8 @@ from .results import METRICS, Results
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PEER_COLOURS = dict(zip(DEFAULT_PEERS,
-                        ["#777777", "#cc79a7", "#56b4e9", "#e69f00", "#0072b2", "#009e73"]))
+                        ["#777777", "#cc79a7", "#56b4e9", "#e69f00", "#0072b2", "#009e73",
+                         "#f0e442"]))
 CANDIDATE_COLOURS = ["#d5350a", "#000000", "#7b3294"]
 MEAN = "geometric mean"
 WIDTH, LEFT, TOP, ROW, GAP = 940, 150, 88, 21, 44

@@ -5,6 +5,7 @@ import os
 import platform
 import random
 import re
+import resource
 import sys
 import time
 from collections.abc import Sequence
@@ -20,13 +21,23 @@ from .workloads import Commands
 UNKNOWN_PEAK_MIB = 512
 
 
+def describe_rights() -> str:
+    cap_ipc_lock = 1 << 14
+    held = re.search(r"CapEff:\s*(\w+)", Path("/proc/self/status").read_text())
+    limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
+    if limit == resource.RLIM_INFINITY or (held and int(held[1], 16) & cap_ipc_lock):
+        return "no limit on locked memory"
+    return f"{limit / 2 ** 20:g} MiB lockable"
+
+
 def describe_machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
     huge_pages = re.search(r"\[(\w+)\]", setting.read_text()) if setting.exists() else None
     return (f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "
             f"Linux {platform.release().split('-')[0]}, {' '.join(platform.libc_ver())}, "
-            f"transparent huge pages: {huge_pages[1] if huge_pages else 'none'}")
+            f"transparent huge pages: {huge_pages[1] if huge_pages else 'none'}, "
+            f"{describe_rights()}")
 
 
 def warm_free_memory(mib: float) -> None:

@@ -19,11 +19,6 @@
 
 namespace bench {
 
-void fail(const char* cause) {
-    fprintf(stderr, "sharing: %s\n", cause);
-    _Exit(1);
-}
-
 namespace {
 
 constexpr size_t most_threads = 1024;

@@ -33,11 +33,6 @@ size_t scaled(size_t repeats) {
     return std::max<size_t>(1, static_cast<size_t>(static_cast<double>(repeats) * scale));
 }
 
-void fail(const char* cause) {
-    fprintf(stderr, "workload: %s\n", cause);
-    _Exit(1);
-}
-
 }  // namespace bench
 
 int main(int argc, char** argv) {

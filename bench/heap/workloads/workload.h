@@ -1,6 +1,8 @@
 // What the synthetic workloads share: their registry, seeded randomness and checked blocks.
 #pragma once
 
+#include <err.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstddef>
@@ -31,7 +33,10 @@ struct Workload {
 // A number of repeats, times the scale given on the command line.
 size_t scaled(size_t repeats);
 
-[[noreturn]] void fail(const char* cause);
+[[noreturn]] inline void fail(const char* cause) {
+    warnx("%s", cause);
+    _Exit(1);
+}
 
 inline void require(bool condition, const char* cause) {
     if (!condition) [[unlikely]] {
