@@ -7,6 +7,7 @@ cache_libcore_la_SOURCES = \
     cache/core/drop.cc cache/core/drop.h \
     cache/core/entry.h \
     cache/core/errors.cc cache/core/errors.h \
+    cache/core/growth.cc cache/core/growth.h \
     cache/core/hit.cc cache/core/hit.h \
     cache/core/miss.cc cache/core/miss.h \
     cache/core/monitor.cc cache/core/monitor.h \

@@ -15,6 +15,7 @@ malloc_libheap_la_SOURCES = \
     malloc/core/large.cc malloc/core/large.h \
     malloc/core/layer.cc malloc/core/layer.h \
     malloc/core/reallocate.cc \
+    malloc/core/resident.cc malloc/core/resident.h \
     malloc/core/sampling.h \
     malloc/core/this_thread.cc malloc/core/this_thread.h \
     malloc/layers/checker.cc malloc/layers/checker.h \

@@ -11,6 +11,7 @@
 #include "hooks/relocate/redirect.h"
 #include "insight/statistics/counters.h"
 #include "runtime/compat.h"
+#include "runtime/memory_manager.h"
 #include "runtime/private_table.h"
 #include "runtime/self_test.h"
 #include "runtime/watching.h"
@@ -87,6 +88,7 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     .tally = &process_tally,
     .intercept = intercept,
     .how_watched = how_watched,
+    .pinnable_around = memory_manager::pinnable_around,
     .listen_for_objects = hooks::listen_for_objects,
     .feed_stacks =
         [] {

@@ -12,6 +12,8 @@ std::size_t counter(pinmalloc_counter_id /*id*/) { return 0; }
 
 bool holds(Range /*range*/) { return false; }
 
+Range pinnable_around(Range /*pages*/, Range /*window*/) { return {}; }
+
 void note_mark(Range /*range*/, Mark /*mark*/) {}
 
 }  // namespace pinmalloc::memory_manager

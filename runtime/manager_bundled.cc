@@ -4,11 +4,16 @@
 #include "elf/search_order.h"
 #include "malloc/core/caller.h"
 #include "malloc/core/host.h"
+#include "malloc/core/resident.h"
 #include "malloc/pages/process_heap.h"
 #include "runtime/memory_manager.h"
 
 namespace pinmalloc::memory_manager {
 namespace {
+
+// After ibv_fork_init, libibverbs keeps whatever it registers from a forked child, which would then
+// lack the blocks that a registration has grown over. Only its advice shows that this is in force.
+constinit std::atomic<bool> any_kept_from_forks{false};
 
 // Symbols cannot tell: a profiler in front of us may pass calls on, and RTLD_DEEPBIND gives us a
 // view of our own. tsearch shows a block that libc has allocated, and tdelete has libc free it.
@@ -57,6 +62,13 @@ bool holds(Range range) {
     return range.empty();
 }
 
-void note_mark(Range range, Mark mark) { heap::process_heap.marks().note(range, mark); }
+Range pinnable_around(Range pages, Range window) {
+    return holds(pages) && !any_kept_from_forks ? heap::resident_around(pages, window) : Range{};
+}
+
+void note_mark(Range range, Mark mark) {
+    if (mark == Mark::fork && holds(Range::at(range.begin, 1))) any_kept_from_forks = true;
+    heap::process_heap.marks().note(range, mark);
+}
 
 }  // namespace pinmalloc::memory_manager

@@ -35,6 +35,10 @@ std::size_t counter(pinmalloc_counter_id id);
 // Whether it has mapped every page of `range` past the hooks, and reports their release.
 bool holds(Range range);
 
+// Widens `pages` within `window`, over neighbours that a cache may pin unasked at no cost in
+// memory. Empty where a registration must not grow: outside the bundled heap, for one.
+Range pinnable_around(Range pages, Range window);
+
 // Called before any range gets a mark, whether or not a handler is registered. Takes no lock.
 void note_mark(Range range, Mark mark);
 

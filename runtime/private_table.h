@@ -28,7 +28,8 @@ struct PrivateTable {
     // Starts watching, as a subscription does, and puts `interceptor` in the one slot for good.
     // Returns 0, or -1 with errno set: ENOTSUP, or EEXIST if the slot holds another.
     int (*intercept)(hooks::Interceptor* interceptor);
-    hooks::Watched (*how_watched)(Range range);  // See hooks/calls/mappings.h.
+    hooks::Watched (*how_watched)(Range range);           // See hooks/calls/mappings.h.
+    Range (*pinnable_around)(Range pages, Range window);  // See runtime/memory_manager.h.
     void (*listen_for_objects)(elf::ObjectListener& listener);
     // Does what PINMALLOC_MPI does, and names the stacks that are fed. For `doctor`.
     Text (*feed_stacks)();

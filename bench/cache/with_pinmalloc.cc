@@ -8,8 +8,10 @@ class PinmallocCache {
   public:
     PinmallocCache() {
         const pinmalloc_backend backend{
-            [](void*, void*, size_t, unsigned, pinmalloc_key*) { return 0; },
-            [](void*, void*, size_t, pinmalloc_key) { return 0; }, nullptr, 0, 0};
+            [](void* total, void*, size_t length, unsigned, pinmalloc_key*) {
+                return *static_cast<size_t*>(total) += length, 0;
+            },
+            [](void*, void*, size_t, pinmalloc_key) { return 0; }, &registered_bytes_, 0, 0};
         const pinmalloc_cache_limits none{SIZE_MAX, SIZE_MAX};
         cache_ = pinmalloc_cache_create(&backend, &none);
         check(cache_ != nullptr);
@@ -27,6 +29,7 @@ class PinmallocCache {
     static void put(const pinmalloc_registration& hold) { check(pinmalloc_cache_put(&hold) == 0); }
 
     size_t pins() const { return pinmalloc_cache_counter(cache_, PINMALLOC_CACHE_MISSES); }
+    size_t registered_bytes() const { return registered_bytes_; }
 
   private:
     static void check(bool succeeded) {
@@ -34,6 +37,7 @@ class PinmallocCache {
     }
 
     pinmalloc_cache* cache_;
+    size_t registered_bytes_ = 0;
 };
 
 }  // namespace

@@ -27,6 +27,7 @@ class UcxCache {
     void put(ucs_rcache_region_t* region) { ucs_rcache_region_put(cache_, region); }
 
     size_t pins() const { return pins_; }
+    size_t registered_bytes() const { return registered_bytes_; }
 
   private:
     struct Region {
@@ -66,6 +67,7 @@ class UcxCache {
                             ucs_rcache_region_t* region, uint16_t /*flags*/) {
         auto& self = *static_cast<UcxCache*>(context);
         ++self.pins_;
+        self.registered_bytes_ += region->super.end - region->super.start;
         if (self.ring_ == nullptr) return UCS_OK;
         if (self.free_slots_.empty()) return UCS_ERR_NO_RESOURCE;
         const int slot = reinterpret_cast<Region*>(region)->slot = self.free_slots_.back();
@@ -90,6 +92,7 @@ class UcxCache {
     io_uring* ring_ = nullptr;
     std::vector<int> free_slots_;
     size_t pins_ = 0;
+    size_t registered_bytes_ = 0;
 };
 
 }  // namespace

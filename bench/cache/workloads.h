@@ -102,6 +102,14 @@ inline void warm_free_pages(Bytes size) {
     munmap(memory, size);
 }
 
+inline char* allocate_and_touch(Bytes size) {
+    char* buffer = static_cast<char*>(malloc(size));
+    if (buffer == nullptr) fail("malloc", strerror(errno));
+    for (Bytes offset = 0; offset < size; offset += page_size()) buffer[offset] = 1;
+    buffer[size - 1] = 1;
+    return buffer;
+}
+
 // Sizes are spread evenly over the powers of two.
 template <typename Cache>
 void churn(unsigned seed) {
@@ -113,7 +121,6 @@ void churn(unsigned seed) {
     std::mt19937_64 random(seed);
     std::uniform_real_distribution<double> exponent(std::log2(64_KiB), std::log2(64_MiB));
     std::array<char*, 4> alive{};
-    const Bytes page = page_size();
     warm_free_pages(512_MiB);
 
     const double began = seconds(CLOCK_PROCESS_CPUTIME_ID);
@@ -121,15 +128,31 @@ void churn(unsigned seed) {
         char*& buffer = alive[round % alive.size()];
         free(buffer);
         const auto size = static_cast<Bytes>(std::exp2(exponent(random)));
-        buffer = static_cast<char*>(malloc(size));
-        if (buffer == nullptr) fail("malloc", strerror(errno));
-        for (Bytes offset = 0; offset < size; offset += page) buffer[offset] = 1;
+        buffer = allocate_and_touch(size);
         cache.put(cache.acquire(buffer, size));
     }
     for (char* buffer : alive) free(buffer);
     printf("seconds %f\n", seconds(CLOCK_PROCESS_CPUTIME_ID) - began);
     malloc_trim(0);
     printf("pins %zu\npinned_kib %ld\n", cache.pins(), pinned_kib() - pinned_before);
+}
+
+// Buffers of mixed sizes are replaced at random, and each new one is filled and sent.
+template <typename Cache>
+void mixed(Bytes least, Bytes most, std::size_t live, unsigned seed) {
+    constexpr std::size_t generations = 40;
+    Cache cache;
+    std::mt19937_64 random(seed);
+    std::uniform_real_distribution<double> exponent(std::log2(least), std::log2(most));
+    std::vector<char*> buffers(live);
+    for (std::size_t step = 0; step < generations * live; ++step) {
+        char*& buffer = buffers[random() % live];
+        free(buffer);
+        const auto size = static_cast<Bytes>(std::exp2(exponent(random)));
+        buffer = allocate_and_touch(size);
+        cache.put(cache.acquire(buffer, size));
+    }
+    printf("pins %zu\nregistered_mib %f\n", cache.pins(), double(cache.registered_bytes()) / 1_MiB);
 }
 
 template <typename Cache>
@@ -141,8 +164,11 @@ int run(int argc, char** argv) {
         hits<Cache>(atoi(argv[2]), atoi(argv[3]));
     } else if (argc == 3 && strcmp(argv[1], "churn") == 0) {
         churn<Cache>(atoi(argv[2]));
+    } else if (argc == 6 && strcmp(argv[1], "mixed") == 0 && atoi(argv[2]) > 0 &&
+               atoi(argv[4]) > 0) {
+        mixed<Cache>(atoi(argv[2]), atoi(argv[3]), atoi(argv[4]), atoi(argv[5]));
     } else {
-        fail("usage", "hits REGISTRATIONS THREADS, or churn SEED");
+        fail("usage", "hits REGISTRATIONS THREADS, churn SEED, or mixed LEAST MOST LIVE SEED");
     }
     return EXIT_SUCCESS;
 }

@@ -56,6 +56,12 @@ enum class State : std::uint8_t {
     refused,  // The device would not let it go.
 };
 
+// What the misses that led to an entry tell the next one beside it. See growth.h.
+struct Trail {
+    Relaxed<unsigned> close_misses;  // In a row, each close to the entry of the one before.
+    Relaxed<Bytes> longest_request;  // Among the last of them.
+};
+
 // Entries are reused but never unmapped, so a stale pointer to one is safe to examine.
 struct alignas(64) Entry {
     // A hit reads only the members down to the key of `by_request`.
@@ -67,6 +73,7 @@ struct alignas(64) Entry {
     Published<std::uint16_t> born_in;  // A generation.
     std::atomic<bool> awaited{false};  // Each put must tell the registry.
     TreeNode<Entry> by_request;        // Grouped by access.
+    Trail trail;
 
     alignas(64) std::atomic<std::size_t> shared_holds{0};  // Those that no reader slot counts.
     std::uint64_t last_readers = 0;                        // What `readers` was when it retired.

@@ -5,6 +5,7 @@
 
 #include "cache/core/drop.h"
 #include "cache/core/errors.h"
+#include "cache/core/growth.h"
 #include "cache/core/hit.h"
 #include "cache/core/monitor.h"
 #include "cache/core/process.h"
@@ -13,10 +14,6 @@ namespace pinmalloc::cache {
 namespace {
 
 using namespace std::chrono_literals;
-
-// Each miss earns the right to register this many times its own size again, in growth. That lets
-// overlapping requests converge on one registration, yet keeps a sliding window linear in cost.
-constexpr Bytes growth_allowance = 8;
 
 // A range that is released again and again must not keep an acquire from ending.
 constexpr unsigned most_retries_after_releases = 4;
@@ -79,6 +76,7 @@ class Miss : Immovable {
 
     std::optional<int> attempt() {
         if (cache_.shares_budget) allowance_ = cache_.device.allowance();
+        if (may_grow() && !std::exchange(surveyed_, true)) growth_ = Growth(cache_, request_);
         switch (plan()) {
             case Step::done: return 0;
             case Step::no_memory: return explain_no_memory();
@@ -164,6 +162,8 @@ class Miss : Immovable {
         drop_doomed_and_wait({.cache = nested_ ? &cache_ : nullptr, .range = range});
     }
 
+    bool may_grow() const { return may_grow_ && !request_.exact && !request_.is_private(); }
+
     Load budget() const {
         return {std::min(Registry::budget.bytes, allowance_), Registry::budget.count};
     }
@@ -177,7 +177,6 @@ class Miss : Immovable {
             ++cache_.contents.misses;
             add_to_tally(&Tally::cache_misses);
             if (tally != nullptr) tally->cache_hits.add_up = hits_in_all_caches;
-            cache_.contents.growth_credit += growth_allowance * request_.pages().size();
         }
         registry.advance_epoch(1ms);
         drops_before_ = registry.drops_finished;
@@ -185,9 +184,13 @@ class Miss : Immovable {
         if (!fits_budget(request_.pages().size())) not_kept_ = &Tally::uncached_over_budget;
         if (request_.is_private()) not_kept_ = &Tally::uncached_private;
         Range range = request_.is_private() ? request_.bytes : request_.least;
-        if (not_kept_ == nullptr && may_grow_ && !request_.exact) range = grow();
+        if (not_kept_ == nullptr && may_grow()) {
+            const Range grown = growth_.choose(cache_, room());
+            if (!is_being_released(grown)) range = grown;
+        }
         grown_ = range.size() > request_.pages().size();
         entry_ = &registry.begin_registering(cache_, range, request_.rights());
+        growth_.leave_trail(entry_->trail);
         if (not_kept_ == nullptr && is_being_released(range))
             not_kept_ = &Tally::uncached_during_release;
         shared_bytes_ = registry.shared_load.bytes;
@@ -208,26 +211,13 @@ class Miss : Immovable {
         return cover_ == whole || (cover_ != refused && stays_watched(entry_->range()));
     }
 
-    // Takes in only cached entries with the same rights, whose pages are known to be there: the
-    // last to begin before each end of the request.
-    Range grow() {
-        Range range = request_.pages();
-        Bytes& credit = cache_.contents.growth_credit;
-        for (const Address end : {request_.pages().begin, request_.pages().end}) {
-            const Entry* neighbour = cache_.contents.cached.around(request_.access, {end, 0}).first;
-            if (neighbour == nullptr || neighbour->access() != request_.access ||
-                !neighbour->range().overlaps(request_.pages())) {
-                continue;
-            }
-            const Range hull = range.hull(neighbour->range());
-            const Bytes extra = hull.size() - range.size();
-            if (extra <= credit && hull.size() <= cache_.device.backend.max_length &&
-                fits_budget(hull.size()) && load_.plus(hull.size()).within(cache_.limit)) {
-                credit -= extra;
-                range = hull;
-            }
-        }
-        return range;
+    // In bytes, for one more registration that is to be kept.
+    Bytes room() const {
+        const auto left = [](Bytes limit, Bytes load) { return limit - std::min(limit, load); };
+        const Bytes own = left(cache_.limit.bytes, load_.bytes);
+        return cache_.shares_budget
+                   ? std::min(own, left(budget().bytes, registry.shared_load.bytes))
+                   : own;
     }
 
     int call_backend() {
@@ -319,6 +309,7 @@ class Miss : Immovable {
     const bool nested_ = this_thread.backend_calls != 0;
     Hold* hold_ = nullptr;
     Entry* entry_ = nullptr;
+    Growth growth_;
     Load load_;
     Range evicted_;
     Bytes allowance_ = SIZE_MAX;
@@ -334,6 +325,7 @@ class Miss : Immovable {
     bool may_overlap_ = cache_.refuses_overlaps != 0;
     bool past_limits_ = false;
     bool may_grow_ = true;
+    bool surveyed_ = false;
     bool grown_ = false;
 };
 

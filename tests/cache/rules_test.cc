@@ -76,6 +76,62 @@ TEST(a_sliding_window_costs_linear_time) {
     ck_assert_uint_le(registered, 9 * 250 * memory.pages(0, 2).size());
 }
 
+TEST(close_misses_in_the_heap_grow_geometrically) {
+    ModelDevice device(memory);
+    test::heap = memory.pages(0, 200);
+    Bytes registered = 0;
+    device.registering = [&](Range range) {
+        REQUIRE(test::heap.contains(range));
+        return registered += range.size(), 0;
+    };
+    for (size_t page = 0; page < 3; ++page)
+        REQUIRE(range_of(use(device.cache, memory.pages(page))) == memory.pages(page));
+    for (size_t page = 3; page < 200; ++page) use(device.cache, memory.pages(page));
+    ck_assert_uint_le(pinmalloc_cache_counter(device.cache, PINMALLOC_CACHE_MISSES), 20);
+    ck_assert_uint_le(registered, 3 * test::heap.size());
+}
+
+TEST(misses_that_lie_far_apart_pin_only_themselves) {
+    const ModelDevice device(memory);
+    test::heap = memory.pages(0, ModelMemory::page_count);
+    for (size_t page = 0; page < ModelMemory::page_count; page += 20)
+        REQUIRE(range_of(use(device.cache, memory.pages(page))) == memory.pages(page));
+}
+
+TEST(buffers_that_lie_across_the_border_of_grown_registrations_hit) {
+    const ModelDevice device(memory);
+    test::heap = memory.pages(0, 200);
+    for (size_t page = 0; page < 200; page += 4) use(device.cache, memory.pages(page, 4));
+    const size_t misses = pinmalloc_cache_counter(device.cache, PINMALLOC_CACHE_MISSES);
+    for (size_t page = 12; page < 196; ++page) use(device.cache, memory.pages(page, 4));
+    REQUIRE(pinmalloc_cache_counter(device.cache, PINMALLOC_CACHE_MISSES) == misses);
+}
+
+TEST_WITH(nothing_grows_for_remote_rights_or_where_overlaps_are_refused, 2, 60) {
+    const ModelDevice device(memory, {}, round == 0 ? 0 : PINMALLOC_BACKEND_NO_OVERLAPS);
+    test::heap = memory.pages(0, 100);
+    for (size_t page = 0; page < 50; ++page) {
+        const unsigned access = round == 0 ? remote_write : local_write;
+        REQUIRE(range_of(use(device.cache, memory.pages(page), access)) == memory.pages(page));
+    }
+}
+
+TEST(growth_over_the_heap_costs_no_acquire_its_success) {
+    ModelDevice device(memory, {.max_bytes = memory.pages(0, 40).size(), .max_count = 0});
+    test::heap = memory.pages(0, ModelMemory::page_count);
+    std::vector<pinmalloc_registration> holds(40);
+    for (size_t i = 0; i < holds.size(); ++i) holds[i] = acquire(device.cache, memory.pages(2 * i));
+    for (const pinmalloc_registration& hold : holds) put(hold);
+    pinmalloc_cache_flush(device.cache);
+
+    unsigned refusals = 0;
+    device.registering = [&](Range range) {
+        return range.size() > page_size() ? ++refusals, ENOMEM : 0;
+    };
+    for (size_t page = 0; page < 8; ++page) use(device.cache, memory.pages(page));
+    REQUIRE(refusals != 0 && registrations(device.cache) == 8);
+}
+
 TEST(remote_access_is_never_wider_than_asked) {
     const ModelDevice device(memory);
     const auto wide = use(device.cache, memory.pages(0, 8), remote_write | remote_read);

@@ -44,6 +44,10 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
             if (range.overlaps(test::unwatched)) return no;
             return range.overlaps(test::segment) ? until_fork : yes;
         },
+    .pinnable_around =
+        [](Range pages, Range window) {
+            return test::heap.contains(pages) ? window.intersection(test::heap) : Range{};
+        },
     .listen_for_objects = nullptr,
     .feed_stacks = nullptr,
 };

@@ -14,6 +14,8 @@ inline unsigned coverage = PINMALLOC_SEES_HEAP | PINMALLOC_SEES_MAPPINGS | PINMA
 
 inline void (*once_subscribed)() = [] {};
 
+// Resident pages of the heap.
+inline pinmalloc::Range heap;
 // Hooks would not see its pages go.
 inline pinmalloc::Range unwatched;
 // They would, but for those that a forked child takes away.

@@ -15,6 +15,7 @@
 #include "tests/cache/cached_ring.h"
 #include "tests/cache/real_memory.h"
 #include "tests/support/concurrency.h"
+#include "tests/support/process.h"
 
 using namespace pinmalloc;
 using namespace test;
@@ -95,6 +96,30 @@ TEST(heap_blocks_stay_registered_until_a_trim) {
     REQUIRE(ring.counter(PINMALLOC_CACHE_HITS) >= 16);
     malloc_trim(0);
     REQUIRE(registrations(ring.cache) == 0);
+}
+
+// Round 1 has the heap's pages kept from forks, as libibverbs does after ibv_fork_init.
+TEST_WITH(a_registration_grows_over_resident_blocks_and_no_others, 2, 60) {
+    if (pinmalloc_counter(PINMALLOC_MAPPED_BYTES) == 0) skip("another allocator is in charge");
+    forbid_huge_pages();
+    CachedRing cached;
+    const Bytes page = page_size();
+    const Range block = Range::at(aligned_alloc(page, 600 * page), 600 * page);
+    const Range touched = Range::at(block.begin + 100 * page, 200 * page);
+    const Range only_read = Range::at(touched.end, 100 * page);
+    memset(touched.pointer(), 1, touched.size());
+    for (Address at = only_read.begin; at < only_read.end; at += page)
+        REQUIRE(*pointer_to<volatile char>(at) == 0);
+    if (round == 1) madvise(block.pointer(), page, MADV_DONTFORK);
+
+    for (Address at = touched.begin; at < touched.end; at += page) {
+        const auto hold = acquire(cached.cache, Range::at(at, page));
+        REQUIRE(touched.contains(range_of(hold)) && cached.reaches(hold, Range::at(at, page)));
+        put(hold);
+    }
+    const size_t misses = cached.counter(PINMALLOC_CACHE_MISSES);
+    REQUIRE(round == 0 ? misses <= 30 : misses == 200);
+    free(block.pointer());
 }
 
 TEST(threads_allocate_transfer_free_and_trim) {
