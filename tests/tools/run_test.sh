@@ -67,6 +67,12 @@ warns_behind_a_wrapper() {
     grep -E 'sanitizer of leak sees none|detected memory leaks' said
 }
 
+opting_out_preloads_nothing() {
+    export PINMALLOC_DISABLE=on
+    exits 1 "$pinmalloc" run printenv LD_PRELOAD
+    [[ $(LD_PRELOAD="$libpinmalloc libm.so.6" "$pinmalloc" run printenv LD_PRELOAD) == libm.so.6 ]]
+}
+
 steps_aside_for_glibcs_tools() {
     $CC seven.c -Wl,--no-as-needed -lmcheck -o checked
     says 7 "checked uses mcheck" "$pinmalloc" run ./checked
@@ -159,6 +165,7 @@ for sanitizer in leak address; do
         skip "-fsanitize=$sanitizer" "that sanitizer does not work here"
     fi
 done
+check "with PINMALLOC_DISABLE it preloads nothing, not even for the site" opting_out_preloads_nothing
 check "it steps aside for mcheck and mtrace" steps_aside_for_glibcs_tools
 check "but not for a weak reference to a sanitizer" asking_for_a_sanitizer_is_not_having_one
 if ((EUID == 0)) && grep -q 'NoNewPrivs:.0' /proc/self/status &&

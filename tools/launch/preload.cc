@@ -1,6 +1,9 @@
 #include "tools/launch/preload.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <iterator>
+#include <sstream>
 
 #include "config.h"
 #include "tools/main/commands.h"
@@ -64,6 +67,23 @@ void preload(const std::vector<std::string>& libraries) {
         list += (list.empty() ? "" : ":") + (by_name ? path.filename() : path).string();
     }
     prepend("LD_PRELOAD", list);
+}
+
+std::vector<std::string> preloaded() {
+    const char* variable = getenv("LD_PRELOAD");
+    std::string list = variable != nullptr ? variable : "";
+    std::ranges::replace(list, ':', ' ');
+    std::istringstream entries(list);
+    return {std::istream_iterator<std::string>(entries), {}};
+}
+
+void stop_preloading() {
+    std::string kept;
+    for (const std::string& entry : preloaded()) {
+        if (!fs::path(entry).filename().native().starts_with("libpinmalloc"))
+            kept += (kept.empty() ? "" : ":") + entry;
+    }
+    kept.empty() ? unsetenv("LD_PRELOAD") : setenv("LD_PRELOAD", kept.c_str(), 1);
 }
 
 }  // namespace pinmalloc::tools

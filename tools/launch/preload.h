@@ -12,4 +12,10 @@ std::filesystem::path own_path();
 // if one is not installed.
 void preload(const std::vector<std::string>& libraries);
 
+// The entries of LD_PRELOAD.
+std::vector<std::string> preloaded();
+
+// Takes out those of pinmalloc, which a site or an outer command may have put there.
+void stop_preloading();
+
 }  // namespace pinmalloc::tools

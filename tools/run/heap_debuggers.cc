@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <sstream>
 #include <string_view>
 
+#include "tools/launch/preload.h"
 #include "tools/launch/program.h"
 
 namespace pinmalloc::tools {
@@ -31,13 +31,8 @@ std::vector<Debugger> debuggers() {
 }
 
 std::vector<std::string> preloaded_files() {
-    const char* variable = getenv("LD_PRELOAD");
-    std::string list = variable != nullptr ? variable : "";
-    std::ranges::replace(list, ':', ' ');
-    std::vector<std::string> files;
-    std::istringstream entries(list);
-    for (std::string entry; entries >> entry;)
-        files.push_back(std::filesystem::path(entry).filename());
+    std::vector<std::string> files = preloaded();
+    for (std::string& file : files) file = std::filesystem::path(file).filename();
     return files;
 }
 

@@ -51,6 +51,20 @@ void turn_statistics_on() {
     if (!parse_settings(environ).stats_wanted()) setenv("PINMALLOC_STATS", "on", 1);
 }
 
+void preload_for(const char* command, const std::vector<std::string>& libraries) {
+    const std::string executable = executable_behind(command);
+    if (const auto debugger = heap_debugger_of(executable)) {
+        warn("%s, which needs its own malloc; running it without pinmalloc", debugger->c_str());
+        stop_preloading();
+    } else {
+        preload(libraries);
+    }
+    if (const auto obstacle = obstacle_to_preloading(executable)) {
+        warn("%s %s, so preloading has no effect on it; link it with pinmalloc instead",
+             executable.c_str(), obstacle->c_str());
+    }
+}
+
 }  // namespace
 
 int run(Arguments arguments) {
@@ -96,16 +110,7 @@ int run(Arguments arguments) {
     if (optind == argc) throw usage_error("run needs a program");
     char** const command = argv + optind;
 
-    const std::string executable = executable_behind(command[0]);
-    if (const auto debugger = heap_debugger_of(executable)) {
-        warn("%s, which needs its own malloc; running it without pinmalloc", debugger->c_str());
-    } else {
-        preload(libraries);
-    }
-    if (const auto obstacle = obstacle_to_preloading(executable)) {
-        warn("%s %s, so preloading has no effect on it; link it with pinmalloc instead",
-             executable.c_str(), obstacle->c_str());
-    }
+    parse_settings(environ).disable ? stop_preloading() : preload_for(command[0], libraries);
     execvp(command[0], command);
     const int error = errno;
     throw Error(std::string("cannot run ") + command[0] + ": " + strerror(error),
