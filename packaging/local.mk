@@ -21,15 +21,18 @@ EXTRA_DIST += packaging/abi $(cmake_DATA:=.in) $(pkgconfig_DATA:%=packaging/%.in
 # $(call relative,FROM,TO)
 relative = $(shell realpath --canonicalize-missing --no-symlinks --relative-to='$(1)' '$(or $(2),/)')
 
+# With a plain -L the system's folder would hide the user's own libraries. After -Wl it is searched last.
+search_libdir = $(if $(filter /usr,$(prefix)),-Wl$(comma))-L$${libdir}
+comma = ,
+
 # $(call fill_in,WAY-TO-PREFIX): the other folders are given relative to the prefix.
 fill_in = $(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|@prefix[@]|$(1)|g; s|@version[@]|$(VERSION)|g' \
     $(foreach name,bindir libdir includedir mandir aclocaldir pkgconfigdir, \
         -e 's|@$(name)[@]|$(call relative,$(or $(prefix),/),$($(name)))|g') \
-    -e 's|@private_libs[@]|$(JEMALLOC_ARCHIVE) $(LIBS)|' $< >$@
+    -e 's|@search_libdir[@]|$(search_libdir)|; s|@private_libs[@]|$(JEMALLOC_ARCHIVE) $(LIBS)|' $< >$@
 
-# pkg-config leaves the system's folders out of its flags only if they are spelt plainly.
 %.pc: packaging/%.pc.in Makefile install-folders
-	$(call fill_in,$(if $(filter /usr,$(prefix)),/usr,$${pcfiledir}/$(call relative,$(pkgconfigdir),$(prefix))))
+	$(call fill_in,$${pcfiledir}/$(call relative,$(pkgconfigdir),$(prefix)))
 packaging/%.cmake: packaging/%.cmake.in Makefile install-folders
 	$(call fill_in,$(call relative,$(cmakedir),$(prefix)))
 packaging/modules/%/$(VERSION): packaging/%.module.in Makefile install-folders

@@ -12,9 +12,7 @@ works_in() {
     folder=$(dirname "$(find "$1" -name libpinmalloc.so.0)")
     examples=$(dirname "$(find "$1" -name count.c)")
     "$1/usr/bin/pinmalloc" run -- cat /proc/self/maps | grep -F "$folder/libpinmalloc.so"
-    read -ra flags < <(PKG_CONFIG_SYSROOT_DIR=$1 PKG_CONFIG_LIBDIR=$folder/pkgconfig \
-        PKG_CONFIG_ALLOW_SYSTEM_CFLAGS=1 PKG_CONFIG_ALLOW_SYSTEM_LIBS=1 \
-        pkg-config --static --cflags --libs pinmalloc-cache)
+    read -ra flags < <(PKG_CONFIG_PATH=$folder/pkgconfig pkg-config --static --cflags --libs pinmalloc-cache)
     for name in listen count; do
         cc -DHAVE_PINMALLOC "$examples/$name.c" "${flags[@]}" -Wl,-rpath,"$folder" -o shared
         cc -DHAVE_PINMALLOC "$examples/$name.c" "${flags[@]}" -static -o static
