@@ -4,16 +4,18 @@
 #include <linux/futex.h>
 
 #include <cerrno>
-#include <csignal>
 #include <ctime>
 
 #include "base/raw_syscall.h"
+#include "base/units.h"
 
 namespace pinmalloc {
 
-// Of eight bytes. The kernel reads the signal set before it finds the request meaningless.
-inline bool is_readable(const void* word) {
-    return word != nullptr && kernel(SYS_rt_sigprocmask, -1, word, 0, _NSIG / 8) == -EINVAL;
+// Of the aligned four bytes around it. The kernel compares them, and then moves no waiter.
+inline bool is_readable(const void* address) {
+    const Address word = align_down(address_of(address), 4);
+    const long result = kernel(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0);
+    return result == 0 || result == -EAGAIN;
 }
 
 // Whether the four bytes at an aligned address are readable, and not all 0. Pages that have been

@@ -63,8 +63,9 @@ no_false_alarm() {
 
 under_memcheck() {
     unset PINMALLOC_CHECK
-    valgrind -q --error-exitcode=1 "$misuse" sound 192
-    valgrind -q --soname-synonyms=somalloc=nouserintercepts --error-exitcode=1 "$misuse" sound 192
+    valgrind -q "$misuse" sound 192 2>errors
+    valgrind -q --soname-synonyms=somalloc=nouserintercepts "$misuse" sound 192 2>>errors
+    diff errors /dev/null
     valgrind -q "$misuse" write_then_exit 200 2>errors
     grep "199 bytes inside a block of size 200 free'd" errors
 }
