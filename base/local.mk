@@ -29,6 +29,7 @@ base_libbase_la_SOURCES = \
     base/setting_values.cc base/setting_values.h \
     base/settings.cc base/settings.h \
     base/spares.h \
+    base/stdio_lock.h \
     base/tally.h \
     base/text.cc base/text.h \
     base/units.h \

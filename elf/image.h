@@ -55,6 +55,11 @@ class Image {
     // Stores an aligned word, even in a page that the loader has made read-only.
     [[nodiscard]] bool store(Address address, Address value) const;
 
+    // Has every later look-up of one of its symbols give `target`, which may lie anywhere.
+    [[nodiscard]] bool point_symbol_at(const Object::Symbol& symbol, const void* target) const {
+        return store(address_of(&symbol.st_value), address_of(target) - base_);
+    }
+
     // Whether lazy binding has yet to fill the slot.
     bool is_unbound(const Reference& reference) const {
         return reference.kind == Reference::call && contains(address_of(reference.target()));

@@ -130,6 +130,11 @@ void* Object::definition(const char* name) const {
     return reinterpret_cast<void* (*)(unsigned long, void*)>(address)(getauxval(AT_HWCAP), nullptr);
 }
 
+Address Object::init_function() const {
+    const Address offset = entry(dynamic_, DT_INIT);
+    return offset != 0 ? base_ + offset : 0;
+}
+
 bool Object::is_never_unloaded() const {
     return (entry(dynamic_, DT_FLAGS_1) & DF_1_NODELETE) != 0;
 }

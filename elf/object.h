@@ -63,6 +63,9 @@ class Object {
     // Whether it defines or needs a symbol version whose name begins so.
     bool uses_version(std::string_view prefix) const;
 
+    // The _init of the C start files, or 0.
+    Address init_function() const;
+
     // Whether it was linked with -z nodelete.
     bool is_never_unloaded() const;
 

@@ -25,6 +25,4 @@ void start(void (*after_restart)());
 // Only with the bundled heap.
 namespace pinmalloc::ptmalloc {
 void start();
-// Has the loader give an RTLD_DEEPBIND plug-in our functions that take a block.
-void prepare_deep_binding();
 }  // namespace pinmalloc::ptmalloc

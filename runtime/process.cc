@@ -6,6 +6,7 @@
 #include "base/fence.h"
 #include "base/message.h"
 #include "base/setting_problems.h"
+#include "base/stdio_lock.h"
 #include "dispatch/fork_turns.h"
 #include "dispatch/quiesce.h"
 #include "dispatch/subscribers.h"
@@ -14,6 +15,7 @@
 #include "elf/next.h"
 #include "hooks/calls/host.h"
 #include "hooks/interpose/neighbours.h"
+#include "hooks/interpose/one_allocator.h"
 #include "hooks/interpose/threads.h"
 #include "hooks/interpose/unloading.h"
 #include "hooks/interpose/withdraw.h"
@@ -103,6 +105,7 @@ void after_restart();
     warn_of_hidden_sanitizer();
     dmtcp::start(after_restart);
     hooks::withdraw_if_late();
+    hooks::replace_libc_allocator_unless_routed();
     hooks::start_watching_threads();
     hooks::start_watching_unloads();
     memory_manager::prepare();
@@ -114,10 +117,12 @@ void after_restart();
 // ---- Fork. Our handlers are the innermost, so any other library's may allocate and unmap ----
 
 [[gnu::used]] PINMALLOC_THREAD_LOCAL ForkTurns turns;
+[[gnu::used]] PINMALLOC_THREAD_LOCAL StdioLock stdio_lock;
 
 void before_fork() {
     turns.before_fork();
     if (!turns.takes_own_locks()) return;
+    stdio_lock.lock();
     hooks::patch_mutex.lock();
     if constexpr (is_bundled) heap::before_fork();
 }
@@ -126,6 +131,7 @@ void after_fork_in_parent() {
     if (turns.takes_own_locks()) {
         if constexpr (is_bundled) heap::after_fork_in_parent();
         hooks::patch_mutex.unlock();
+        stdio_lock.unlock();
     }
     turns.after_fork_in_parent();
 }
@@ -134,6 +140,7 @@ void after_fork_in_child() {
     if (turns.takes_own_locks()) {
         if constexpr (is_bundled) heap::after_fork_in_child();
         hooks::patch_mutex.reset();
+        stdio_lock.reset();
         unlock_subscribers_in_child();
     }
     elf::unlock_list_in_child();
@@ -187,6 +194,7 @@ namespace pinmalloc {
 constinit const heap::Host heap::host{
     .start = runtime::start_heap,
     .watch_own_stack = hooks::watch_own_stack,
+    .size_of_foreign_block = hooks::size_of_ucx_block,
     .peak_rose = statistics::update,
     .allocate_sampled = memory_manager::is_bundled ? profile::allocate : nullptr,
     .reallocate_sampled = memory_manager::is_bundled ? profile::reallocate : nullptr,
@@ -202,10 +210,6 @@ constinit const statistics::Host statistics::host{
 constinit const hooks::Host hooks::host{
     .note_mark = memory_manager::note_mark,
     .heap_holds = memory_manager::holds,
-    .before_deep_binding =
-        [] {
-            if constexpr (memory_manager::is_bundled) ptmalloc::prepare_deep_binding();
-        },
     .loader_hook = hooks::loader_hook,
 };
 

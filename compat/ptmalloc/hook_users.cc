@@ -6,7 +6,7 @@
 #include "elf/search_order.h"
 #include "runtime/memory_manager.h"
 
-#pragma weak __malloc_initialize_hook
+[[gnu::weak, gnu::visibility("default")]] extern void (*__malloc_initialize_hook)();
 
 namespace pinmalloc::ptmalloc {
 namespace {

@@ -15,7 +15,7 @@ PINMALLOC_REPLACEABLE decltype(__malloc_hook) __malloc_hook = nullptr;
 PINMALLOC_REPLACEABLE decltype(__realloc_hook) __realloc_hook = nullptr;
 PINMALLOC_REPLACEABLE decltype(__memalign_hook) __memalign_hook = nullptr;
 PINMALLOC_REPLACEABLE decltype(__free_hook) __free_hook = nullptr;
-PINMALLOC_REPLACEABLE decltype(__malloc_initialize_hook) __malloc_initialize_hook = nullptr;
+PINMALLOC_REPLACEABLE void (*__malloc_initialize_hook)() = nullptr;
 PINMALLOC_REPLACEABLE decltype(__after_morecore_hook) __after_morecore_hook = nullptr;
 
 namespace pinmalloc::ptmalloc {

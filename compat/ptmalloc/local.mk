@@ -2,8 +2,6 @@ if MANAGER_BUNDLED
 pkginclude_HEADERS += include/pinmalloc/ptmalloc.h
 export_lists += compat/ptmalloc/exports.txt
 libpinmalloc_la_SOURCES += \
-    compat/ptmalloc/deep_binding.cc compat/ptmalloc/deep_binding.h \
-    compat/ptmalloc/glibc_blocks.cc compat/ptmalloc/glibc_blocks.h \
     compat/ptmalloc/hook_variables.cc compat/ptmalloc/hook_variables.h \
     compat/ptmalloc/hook_users.cc compat/ptmalloc/hook_users.h \
     compat/ptmalloc/mallinfo.cc \

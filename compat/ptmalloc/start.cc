@@ -1,5 +1,3 @@
-#include "compat/ptmalloc/deep_binding.h"
-#include "compat/ptmalloc/glibc_blocks.h"
 #include "compat/ptmalloc/hook_users.h"
 #include "compat/ptmalloc/mallopt.h"
 #include "elf/new_objects.h"
@@ -9,11 +7,7 @@ namespace pinmalloc::ptmalloc {
 
 void start() {
     read_environment();
-    accept_glibc_blocks();
-    static constinit elf::ObjectListener listener{[](const elf::Image& image) {
-        look_for_hooks(image);
-        finish_deep_binding(image);
-    }};
+    static constinit elf::ObjectListener listener{look_for_hooks};
     elf::listen(listener);
     call_initialize_hook();
 }

@@ -25,7 +25,7 @@ inline constexpr auto functions = std::to_array<Function>({
 #undef FUNCTION
 });
 
-// Null for a function that is not hooked, and for dlopen, dlsym and dlvsym.
+// Null for a function that is not hooked, and for those of the loader.
 inline const Function* hooked_function(const char* name) {
     const auto* found = std::ranges::find_if(
         functions, [&](const Function& each) { return elf::same_name(each.name, name); });

@@ -11,8 +11,6 @@ struct Host {
     void (*note_mark)(Range range, Mark mark);
     // Whether the heap has mapped every page of `range`. Takes no lock.
     bool (*heap_holds)(Range range);
-    // Before each dlopen with RTLD_DEEPBIND.
-    void (*before_deep_binding)();
     // Our dlopen or dlsym, even where they are not exported; null for any other name.
     void* (*loader_hook)(const char* name);
 };

@@ -1,5 +1,6 @@
-// dlopen, dlsym and dlvsym. What they find depends on who calls, so nearly every call jumps
-// straight on to libc. The few that need more are made through a relay in the caller's own code.
+// dlopen, dlmopen, dlsym and dlvsym. What they find depends on who calls, so nearly every call
+// jumps straight on to libc. The few that need more are made through a relay in the caller's own
+// code.
 #include <dlfcn.h>
 
 #include <cstring>
@@ -10,6 +11,7 @@
 #include "hooks/calls/functions.h"
 #include "hooks/calls/host.h"
 #include "hooks/interpose/neighbours.h"
+#include "hooks/interpose/one_allocator.h"
 #include "hooks/interpose/unloading.h"
 #include "hooks/patch/machine.h"
 #include "hooks/patch/patcher.h"
@@ -20,11 +22,17 @@ namespace {
 
 // 0 if the caller has none. The loader takes code outside any object for the main program's.
 Address relay_for(const void* caller) {
+    // Searching reads the code into memory, so a big library is searched only this far.
+    constexpr Bytes longest_search = 16_KiB;
     std::optional<elf::Image> image = elf::image_at(caller);
     if (!image) elf::for_each_image([&](const elf::Image& each) { image = image.value_or(each); });
+    const Address init = image->object().init_function();
     Address relay = 0;
     image->for_each_segment(PF_X, [&](Range code) {
-        if (relay == 0) relay = machine::find_relay(code);
+        for (const Address start : {init, code.begin}) {
+            if (relay != 0 || !code.contains(start)) continue;
+            relay = machine::find_relay({start, std::min(code.end, start + longest_search)});
+        }
     });
     return relay;
 }
@@ -71,7 +79,15 @@ void note_detour(const char* name, bool finds_ours) {
     constexpr unsigned any_kind = PINMALLOC_SEES_MAPPINGS | PINMALLOC_SEES_FILES |
                                   PINMALLOC_SEES_SYSCALL | PINMALLOC_SEES_LIBC;
     if (is_private_name(name)) note_bypass(PINMALLOC_SEES_MAPPINGS);
-    if (!finds_ours && elf::is_among(finders, name) && elf::interposes(name)) note_bypass(any_kind);
+    if (finds_ours || !elf::is_among(finders, name) || !elf::interposes(name)) return;
+    note_bypass(any_kind);
+    replace_libc_allocator();
+}
+
+// As a profiler or a sanitizer does that stands in front of us, perhaps before it can run.
+bool asks_for_us(void* handle, const void* caller) {
+    const std::optional<elf::Object> asker = handle == RTLD_NEXT ? object_at(caller) : std::nullopt;
+    return handle == RTLD_DEFAULT || (asker && elf::comes_before_us(*asker));
 }
 
 }  // namespace
@@ -90,17 +106,25 @@ void* loader_hook(const char* name) {
         // For its constructors alone: rebinding sees to its other calls.
         note_bypass(0);
         start_rebinding();
-        host.before_deep_binding();
+        replace_libc_allocator();
     }
     // With no relay, the caller's first dlsym announces them.
     if (!elf::any_listener_is_prompt() || relay_for(caller) == 0) return elf::next<"dlopen">();
     return reinterpret_cast<void*>(open_and_announce);
 }
 
+// A router does not get the flags, which may be RTLD_DEEPBIND. Another namespace has its own libc.
+[[gnu::used]] void* machine::pinmalloc_route_dlmopen(long name_space, const char* /*file*/,
+                                                     const void* /*caller*/) {
+    if (name_space == LM_ID_BASE) replace_libc_allocator();
+    return elf::next<"dlmopen">();
+}
+
 [[gnu::used]] void* machine::pinmalloc_route_dlsym(void* handle, const char* name,
                                                    const void* caller) {
     elf::announce_new_objects();
     note_detour(name, handle == RTLD_DEFAULT);
+    if (is_allocator_function(name) && !asks_for_us(handle, caller)) replace_libc_allocator();
     const Function* const function = hooked_function(name);
     if (handle == RTLD_DEFAULT || function == nullptr || !elf::interposes(name))
         return elf::next<"dlsym">();
@@ -119,10 +143,11 @@ void* loader_hook(const char* name) {
     return reinterpret_cast<void*>(neighbour ? look_up_for_neighbour : look_up_in_object);
 }
 
-// Our functions have no version, so dlvsym never answers with one of them.
+// Our functions have no version, so dlvsym passes them by.
 [[gnu::used]] void* machine::pinmalloc_route_dlvsym(void* /*handle*/, const char* name,
                                                     const void* /*caller*/) {
     note_detour(name, false);
+    if (is_allocator_function(name)) replace_libc_allocator();
     const Function* const function = hooked_function(name);
     if (function != nullptr && function->sees != 0 && elf::interposes(name))
         note_bypass(function->sees);

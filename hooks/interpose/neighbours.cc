@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "base/readable.h"
 #include "elf/image.h"
 #include "elf/search_order.h"
 #include "hooks/calls/functions.h"
@@ -95,6 +96,8 @@ bool is_neighbour(const elf::Object& object) {
 bool ucx_serves_malloc() { return ucx_with_malloc().has_value(); }
 
 std::size_t size_of_ucx_block(const void* block) {
+    const auto* header = static_cast<const std::size_t*>(block) - 1;
+    if (address_of(block) % alignof(std::max_align_t) != 0 || !is_readable(header)) return 0;
     const std::optional<elf::Image> ucx = ucx_with_malloc();
     void* function = ucx ? ucx->object().definition("ucm_dlmalloc_usable_size") : nullptr;
     return function != nullptr ? reinterpret_cast<std::size_t (*)(const void*)>(function)(block)

@@ -13,7 +13,7 @@ namespace pinmalloc::hooks::machine {
 // If false, nothing else here does anything, and only interposition works.
 extern const bool supported;
 
-// ---- dlopen, dlsym and dlvsym, whose answer depends on the address that they return to ----
+// ---- The loader's functions, whose answer depends on the address that they return to ----
 
 using LoaderFunction = void*(const void* first, const void* second);
 
@@ -22,6 +22,7 @@ using LoaderFunction = void*(const void* first, const void* second);
 extern "C" {
 LoaderFunction pinmalloc_wrap_dlopen, pinmalloc_wrap_dlsym;
 void* pinmalloc_route_dlopen(const char* file, int flags, const void* caller);
+void* pinmalloc_route_dlmopen(long name_space, const char* file, const void* caller);
 void* pinmalloc_route_dlsym(void* handle, const char* name, const void* caller);
 void* pinmalloc_route_dlvsym(void* handle, const char* name, const void* caller);
 }

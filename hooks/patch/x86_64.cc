@@ -42,6 +42,7 @@ asm(R"(
     .endm
 
     routed pinmalloc_wrap_dlopen, pinmalloc_route_dlopen
+    routed pinmalloc_wrap_dlmopen, pinmalloc_route_dlmopen
     routed pinmalloc_wrap_dlsym, pinmalloc_route_dlsym
     routed pinmalloc_wrap_dlvsym, pinmalloc_route_dlvsym
 

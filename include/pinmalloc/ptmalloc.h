@@ -53,8 +53,8 @@ extern void* (*__MALLOC_HOOK_VOLATILE __memalign_hook)(size_t alignment, size_t 
                                                        const void* caller);
 extern void (*__MALLOC_HOOK_VOLATILE __free_hook)(void* block, const void* caller);
 
-/* Define this variable to have a function called once, before the first block is allocated. */
-extern void (*__MALLOC_HOOK_VOLATILE __malloc_initialize_hook)(void);
+/* Define `void (*__malloc_initialize_hook)(void)` to have a function called once, before the first
+ * block is allocated. It is not declared here, since only some old programs make it volatile. */
 
 /* Never called, since the heap does not move the break. */
 extern void (*__MALLOC_HOOK_VOLATILE __after_morecore_hook)(void);

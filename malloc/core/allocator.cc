@@ -48,7 +48,7 @@ void deallocate(void* block, Caller caller) {
     if (const Tag tag = page_map.tag(address_of(block))) {
         if (!deallocate_small(block, tag, caller)) return;
     } else if (!process_heap.free_large(address_of(block))) {
-        foreign::deallocate(block, caller);
+        foreign::deallocate(block);
     }
     settle(caller);
 }

@@ -13,6 +13,8 @@ struct Host {
     void (*start)();
     // A thread that is new to the heap runs on a stack that is no block of the heap.
     void (*watch_own_stack)();
+    // Of another allocator's block, or 0. Must cope with any address outside the heap.
+    Bytes (*size_of_foreign_block)(const void* address) = [](const void*) { return Bytes{0}; };
 
     // These are called only as sampling.h says, and with no lock held.
     void (*peak_rose)() = nullptr;

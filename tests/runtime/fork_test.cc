@@ -1,11 +1,14 @@
 // A fork at the worst moments.
+#include <dlfcn.h>
 #include <pinmalloc/pinmalloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/time.h>
 
 #include <array>
+#include <cstdio>
 #include <random>
+#include <thread>
 
 #include "tests/support/concurrency.h"
 
@@ -72,4 +75,24 @@ TEST(other_fork_handlers_may_allocate_and_unmap) {
     pthread_atfork(allocate_and_unmap, allocate_and_unmap, allocate_and_unmap);
     test::on_another_thread(allocate_and_unmap);
     ck_assert_int_eq(test::status_of_child(allocate_and_unmap), 0);
+}
+
+// fflush(NULL) holds the lock of stdio's list, and looking up libc's munmap has libc patched.
+TEST(a_stream_may_have_libc_patched_while_another_thread_forks) {
+    static std::atomic<bool> flushing{false};
+    static std::atomic<bool> forking{false};
+    const auto write = [](void* libc, const char* /*bytes*/, size_t size) -> ssize_t {
+        flushing = true;
+        while (!forking) sched_yield();
+        usleep(20'000);  // For the fork to get as far as it can.
+        return dlsym(libc, "munmap") != nullptr ? size : -1;
+    };
+    REQUIRE(pinmalloc_subscribe([](void*, size_t, void*) {}, nullptr, nullptr) == 0);
+    pthread_atfork([] { forking = true; }, nullptr, nullptr);
+    FILE* stream =
+        fopencookie(dlopen("libc.so.6", RTLD_NOW), "w", {nullptr, write, nullptr, nullptr});
+    fputc('x', stream);
+    const std::jthread flusher([] { REQUIRE(fflush(nullptr) == 0); });
+    while (!flushing) sched_yield();
+    ck_assert_int_eq(test::status_of_child([] {}), 0);
 }

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <pinmalloc/pinmalloc.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,24 +11,12 @@
 #define EXPECT(condition) ((condition) ? (void)0 : (puts("not true: " #condition), exit(1)))
 
 static void* plugin;
-static int binding = RTLD_NOW;
 static char* volatile watched;
 static atomic_int heard;
-
-static void* load(void* path) {
-    plugin = dlopen(path, binding | RTLD_DEEPBIND);
-    EXPECT(plugin != NULL);
-    return NULL;
-}
 
 static void hear(void* address, size_t length, void* context) {
     (void)context;
     if ((size_t)(watched - (char*)address) < length && *watched == 7) ++heard;
-}
-
-static struct mallinfo2 glibc_figures(void) {
-    void* libc = dlopen("libc.so.6", RTLD_NOW | RTLD_NOLOAD);
-    return ((struct mallinfo2(*)(void))dlsym(libc, "mallinfo2"))();
 }
 
 static void exchange_blocks(void) {
@@ -45,37 +32,13 @@ static void exchange_blocks(void) {
     for (int i = 0; i < 4; ++i) plugin_free(early[i]);
 }
 
-static void hand_back(void) {
-    char** early = dlsym(plugin, "early_blocks");
-    const size_t* sizes = dlsym(plugin, "early_sizes");
-    const struct mallinfo2 before = glibc_figures();
-    EXPECT(pinmalloc_subscribe(hear, NULL, NULL) == 0);
-    for (int i = 0; i < 4; ++i) EXPECT(malloc_usable_size(early[i]) - sizes[i] < 64 << 10);
-    char* moved = realloc(early[0], 5000);
-    EXPECT(moved[0] == 7 && moved[99] == 7);
-    free(moved);
-
-    /* Left to itself, glibc would now trim its arena, and nobody would hear. */
-    free(early[1]);
-    free(early[2]);
-    EXPECT(glibc_figures().uordblks < before.uordblks - sizes[1] - sizes[2] + 4096);
-    EXPECT(glibc_figures().arena >= before.arena && early[2][sizes[2] - 100] == 7);
-
-    watched = early[3] + sizes[3] - 1;
-    free(early[3]);
-    EXPECT(heard == 1 && glibc_figures().hblks == before.hblks - 1);
-}
-
-static void hand_back_later(void) {
+static void free_early_blocks(void) {
     char** early = dlsym(plugin, "early_blocks");
     EXPECT(pinmalloc_subscribe(hear, NULL, NULL) == 0);
     watched = early[3] + (1 << 20);
-    pinmalloc_defer_begin();
-    free(early[3]);
-    pinmalloc_defer_end();
-    EXPECT(heard == 0 && *watched == 7);
-    free(early[0]);
-    EXPECT(heard == 1 && glibc_figures().hblks == 0);
+    for (int i = 0; i < 4; ++i) free(early[i]);
+    malloc_trim(0);
+    EXPECT(heard == 1);
 }
 
 static void keep_or_trim(int keeps) {
@@ -87,13 +50,6 @@ static void keep_or_trim(int keeps) {
     free(block);
     if (!keeps) plugin_trim();
     EXPECT(heard == !keeps);
-}
-
-/* The memory begins as a block of glibc's does. */
-static void free_forgery(size_t* words, size_t flags) {
-    words[1] = 48 | flags;
-    words[7] = 48 | 1;
-    free(words + 2);
 }
 
 static void* refuse(size_t size, const void* caller) {
@@ -108,28 +64,18 @@ static void set_hook_by_name(void) {
 }
 
 int main(int argc, char** argv) {
-    static _Alignas(16) size_t static_words[16];
-    _Alignas(16) size_t stack_words[16] = {0};
+    EXPECT(argc == 3);
     const char* name = argv[1];
     if (strcmp(name, "hooks") == 0) {
         return ((int (*)(void))dlsym(dlopen(argv[2], RTLD_NOW), "use_hooks"))();
     }
-    if (strcmp(name, "lazy") == 0) binding = RTLD_LAZY;
-    if (strcmp(name, "thread") == 0) { /* glibc gives a second thread an arena of its own. */
-        pthread_t thread;
-        glibc_figures();
-        pthread_create(&thread, NULL, load, argv[2]);
-        pthread_join(thread, NULL);
-    } else {
-        load(argv[2]);
-    }
-    const size_t flags = argc > 3 ? strtoul(argv[3], NULL, 0) : 1;
-    if (strcmp(name, "exchange") == 0 || strcmp(name, "lazy") == 0) exchange_blocks();
-    if (strcmp(name, "back") == 0 || strcmp(name, "thread") == 0) hand_back();
-    if (strcmp(name, "deferred") == 0) hand_back_later();
+    const int flags = RTLD_DEEPBIND | (strcmp(name, "lazy") == 0 ? RTLD_LAZY : RTLD_NOW);
+    const int by_dlmopen = strcmp(name, "dlmopen") == 0;
+    plugin = by_dlmopen ? dlmopen(LM_ID_BASE, argv[2], flags) : dlopen(argv[2], flags);
+    EXPECT(plugin != NULL);
+    if (strcmp(name, "exchange") == 0 || strcmp(name, "lazy") == 0 || by_dlmopen) exchange_blocks();
+    if (strcmp(name, "early") == 0) free_early_blocks();
     if (strcmp(name, "tune") == 0) keep_or_trim(getenv("KEEP_PAGES") != NULL);
     if (strcmp(name, "no_hooks") == 0) set_hook_by_name();
-    if (strcmp(name, "stack") == 0) free_forgery(stack_words, flags);
-    if (strcmp(name, "static") == 0) free_forgery(static_words, flags);
     return 0;
 }

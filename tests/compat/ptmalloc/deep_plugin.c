@@ -1,10 +1,10 @@
-/* Loaded with RTLD_DEEPBIND, which binds its calls to glibc's malloc. */
+/* Loaded with RTLD_DEEPBIND, so the loader looks its calls up in libc. */
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
 void* early_blocks[4];
-const size_t early_sizes[4] = {100, 100 << 10, 100 << 10, 40 << 20};
+static const size_t early_sizes[4] = {100, 100 << 10, 100 << 10, 40 << 20};
 
 __attribute__((constructor)) static void allocate_early(void) {
     free(realloc(strdup("libc gets this block from pinmalloc"), 5000));

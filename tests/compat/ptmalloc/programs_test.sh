@@ -27,13 +27,16 @@ links_statically() {
     [[ $(MALLOC_PERTURB_=1 ./static) == "releases=1 fill=254" ]]
 }
 
-# The header comes first, and must leave the source its choice of libc's features.
+# old_source_builds QUALIFIER: the header comes first, and must leave the source its choice of libc's features.
 old_source_builds() {
     cat >old.c <<END
 #define _GNU_SOURCE
 #include <malloc.h>
 #include <sys/mman.h>
-int main(void) { cfree(malloc(MREMAP_MAYMOVE)); return __free_hook != NULL; }
+static int started;
+static void start(void) { started = 1; }
+void (*$1 __malloc_initialize_hook)(void) = start;
+int main(void) { cfree(malloc(MREMAP_MAYMOVE)); return __free_hook != NULL || !started; }
 END
     "${compiler[@]}" -Wall -Werror -I"$top_srcdir/include" -include pinmalloc/ptmalloc.h \
         old.c "${shared[@]}" -o old
@@ -63,13 +66,14 @@ hooks_work_in_a_plugin() {
     ./deep_host hooks ./hooks.so
 }
 
-# refuses CASE: whichever kind of glibc's blocks the memory looks like.
-refuses() {
-    for flags in 1 2 5; do
-        if ./deep_host "$1" ./deep.so $flags 2>errors; then return 1; fi
-        grep '^pinmalloc: free(0x.*): invalid pointer: not from malloc' errors
-        [[ $(wc -l <errors) == 1 ]]
-    done
+# finds_ours ROAD...: each in a process that has made no other search.
+finds_ours() { for road; do ./look_up "$road" "$libc_version"; done; }
+
+archive_is_the_only_allocator() {
+    build look_up look_up.c "$archive" -ldl
+    finds_ours libc dependent next version
+    build deep_static deep_host.c "$archive" -ldl
+    ./deep_static exchange ./deep.so
 }
 
 cp "$libraries/$archive" .
@@ -88,7 +92,8 @@ check "a bad value gets a warning" prints \
     $'pinmalloc: MALLOC_PERTURB_=lots is no number; ignored\nreleases=1 fill=0' MALLOC_PERTURB_=lots
 check "a program may close every descriptor" ./probe closed
 check_with python3 "malloc_info prints XML" prints_xml
-check "old source builds unchanged" old_source_builds
+check "old source builds unchanged" old_source_builds ""
+check "also with a volatile initialize hook" old_source_builds __MALLOC_HOOK_VOLATILE
 check "a static link" links_statically
 check "a fully static link" links_statically -static
 
@@ -114,11 +119,20 @@ check "hooks that a plug-in sets" hooks_work_in_a_plugin
 check "blocks pass to and from an RTLD_DEEPBIND plug-in" ./deep_host exchange ./deep.so
 check "and one that is bound lazily" ./deep_host lazy ./deep.so
 check "and in the checking mode" env PINMALLOC_CHECK=1 ./deep_host exchange ./deep.so
-check "glibc gets its blocks back, and releases nothing unheard" ./deep_host back ./deep.so
-check "also those of a thread's arena" ./deep_host thread ./deep.so
-check "and nothing while releases are deferred" ./deep_host deferred ./deep.so
+check "and one that dlmopen loads" ./deep_host dlmopen ./deep.so
+check "its constructor's blocks are the heap's, and are reported" ./deep_host early ./deep.so
 check "its constructor's mallopt stops our releases" env KEEP_PAGES=1 ./deep_host tune ./deep.so
 check "and its malloc_trim trims our heap" ./deep_host tune ./deep.so
-check "a stack address is still refused" refuses stack
-check "a static address is still refused" refuses static
+
+libc_version=$(nm -D "$("${compiler[@]}" -print-file-name=libc.so.6)" | sed -n 's/.* malloc@@//p')
+build behind.so look_up.c -DLIBRARY -shared -fPIC -ldl
+build look_up look_up.c "${shared[@]}" -ldl
+check "libc's handle gives our functions" finds_ours libc
+check "so does that of a library which needs libc" finds_ours dependent
+check "so does RTLD_NEXT from behind us" finds_ours next
+check "so does dlvsym" finds_ours version
+check "so does libc's own dlsym" finds_ours detour
+check "the archive too is the only allocator" archive_is_the_only_allocator
+check_with python3 "ctypes frees, reallocates and trims through libc's handle" \
+    env LD_PRELOAD="$libpinmalloc" python3 "$here/libc_handle.py"
 finish
