@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <cerrno>
+#include <csignal>
 
 namespace pinmalloc {
 
@@ -29,6 +30,20 @@ class NoCancellation : Immovable {
 
   private:
     int saved_ = PTHREAD_CANCEL_ENABLE;
+};
+
+// A thread or a child that starts meanwhile inherits this. libc's own signals still pass.
+class NoSignals : Immovable {
+  public:
+    NoSignals() {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &saved_);
+    }
+    ~NoSignals() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
+
+  private:
+    sigset_t saved_{};
 };
 
 }  // namespace pinmalloc

@@ -33,5 +33,6 @@ base_libbase_la_SOURCES = \
     base/tally.h \
     base/text.cc base/text.h \
     base/units.h \
-    base/userfaultfd.h \
-    base/utf8.h
+    base/userfaultfd.cc base/userfaultfd.h \
+    base/utf8.h \
+    base/wiped_in_child.h

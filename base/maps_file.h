@@ -13,9 +13,9 @@ namespace pinmalloc {
 
 // Calls `visit(const Mapping&)` in order of address. Returns false if the list could not be read to
 // its end. Uses neither the heap nor errno, and is no cancellation point. Each line is cut off to
-// fit into `line`.
+// fit into `line`. The list ends for us with the first mapping that reaches `until`.
 template <typename Visit>
-bool for_each_mapping(std::span<char> line, Visit visit) {
+bool for_each_mapping(std::span<char> line, Visit visit, Address until = UINTPTR_MAX) {
     // "self" is empty once the main thread has exited.
     long file = kernel(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
     if (file < 0) file = kernel(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
@@ -35,6 +35,7 @@ bool for_each_mapping(std::span<char> line, Visit visit) {
             if (mapping) visit(*mapping);
             understood &= mapping.has_value();
             length = 0;
+            if (mapping && mapping->range.end >= until) return kernel(SYS_close, file), understood;
         }
     }
     kernel(SYS_close, file);
@@ -43,9 +44,9 @@ bool for_each_mapping(std::span<char> line, Visit visit) {
 
 // For a caller that needs no paths.
 template <typename Visit>
-bool for_each_mapping(Visit visit) {
+bool for_each_mapping(Visit visit, Address until = UINTPTR_MAX) {
     std::array<char, 128> line;
-    return for_each_mapping(line, visit);
+    return for_each_mapping(line, visit, until);
 }
 
 }  // namespace pinmalloc

@@ -29,9 +29,10 @@ bool for_each_mapping_in(Range range, Visit visit) {
                       .inode = query.inode});
     }
     kernel(SYS_close, file);
-    return result == 0 || result == -ENOENT || for_each_mapping([&](const Mapping& each) {
-               if (each.range.overlaps(range)) visit(each);
-           });
+    const auto visit_if_inside = [&](const Mapping& each) {
+        if (each.range.overlaps(range)) visit(each);
+    };
+    return result == 0 || result == -ENOENT || for_each_mapping(visit_if_inside, range.end);
 }
 
 }  // namespace pinmalloc

@@ -42,9 +42,9 @@ constexpr std::array table{
         "The most that the registration caches keep pinned, if RLIMIT_MEMLOCK allows that much."),
     row<&Settings::cache_max_count, kind::Count>("PINMALLOC_CACHE_MAX_COUNT",
                                                  "The most registrations that those caches keep."),
-    row<&Settings::cache_userfaultfd, kind::Boolean>(
+    row<&Settings::cache_userfaultfd, kind::AutoOnOff>(
         "PINMALLOC_CACHE_USERFAULTFD",
-        "Whether the caches also watch for releases through userfaultfd, which takes a thread."),
+        "Whether the caches hear of inline system calls. With on, each hit also asks the kernel."),
     row<&Settings::verbs_cache_writable, kind::Boolean>(
         "PINMALLOC_VERBS_CACHE_WRITABLE",
         "Whether libpinmalloc-verbs caches keys for local writes, which then outlive "

@@ -18,7 +18,7 @@ struct Settings {
     bool check = false;
     Bytes cache_max_bytes = unlimited;
     std::size_t cache_max_count = unlimited;
-    bool cache_userfaultfd = false;
+    Switch cache_userfaultfd = Switch::automatic;
     bool verbs_cache_writable = false;
     bool verbs_cache_remote = false;
     bool mpi = false;

@@ -1,18 +1,20 @@
 // A userfaultfd that tells of releases, and never of a fault.
 #pragma once
 
-#include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 
-#include <linux/userfaultfd.h>
+#include <cstdint>
 
-#include "base/raw_syscall.h"
+#include "base/units.h"
 
 namespace pinmalloc {
 
-// Older headers lack these.
+// Older headers lack these. Both requests take an array of words.
 inline constexpr long close_range_call = 436;
 inline constexpr int close_range_unshare = 1 << 1;
+inline constexpr unsigned uffdio_move_request = _IOWR(UFFDIO, 5, std::uint64_t[5]);
+inline constexpr unsigned uffdio_continue_request = _IOWR(UFFDIO, 7, std::uint64_t[4]);
 
 struct Userfaultfd {
     int file = -1;             // Or -errno.
@@ -21,22 +23,12 @@ struct Userfaultfd {
 
 // Ranges are registered for write protection, which nobody then applies. So the kernel need not
 // trust us with its own faults, and an ordinary user may do this.
-inline Userfaultfd open_userfaultfd() {
-    constexpr int user_mode_only = 1;
-    if (const long result = kernel(close_range_call, ~0U, ~0U, 0); result < 0) {
-        return {static_cast<int>(result), "the kernel refuses close_range"};
-    }
-    long file = kernel(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | user_mode_only);
-    if (file == -EINVAL) file = kernel(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
-    if (file < 0) return {static_cast<int>(file), "the kernel refuses userfaultfd"};
-    constexpr std::uint64_t features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
-                                       UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_PAGEFAULT_FLAG_WP;
-    uffdio_api api{.api = UFFD_API, .features = features, .ioctls = 0};
-    if (kernel(SYS_ioctl, file, UFFDIO_API, &api) == 0 && (api.features & features) == features) {
-        return {static_cast<int>(file)};
-    }
-    kernel(SYS_close, file);
-    return {-ENOTSUP, "the kernel's userfaultfd lacks write protection"};
-}
+Userfaultfd open_userfaultfd();
+
+// The same, but it does not risk a call for which a seccomp filter may kill the process.
+Userfaultfd open_userfaultfd_warily();
+
+// Whether the kernel lets `file` watch these whole pages. It refuses those of another userfaultfd.
+bool watch_through(int file, Range pages);
 
 }  // namespace pinmalloc

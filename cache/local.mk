@@ -15,6 +15,7 @@ cache_libcore_la_SOURCES = \
     cache/core/process.cc cache/core/process.h \
     cache/core/reader_slots.cc cache/core/reader_slots.h \
     cache/core/registry.cc cache/core/registry.h \
+    cache/core/side_thread.cc cache/core/side_thread.h \
     cache/core/tree.h
 
 if HAVE_URING

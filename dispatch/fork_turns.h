@@ -6,7 +6,6 @@
 // exit, as under glibc.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 
 #include "base/mutex.h"
@@ -16,12 +15,8 @@ namespace pinmalloc {
 
 class ForkTurns {
   public:
-    // On any thread. A fork counts from before its first turn.
-    static bool any_under_way() { return under_way_ != 0; }
-
     void before_fork() {
         if (++depth_ > 1) return;
-        ++under_way_;
         newest_ = newest_participant();
         for_each_participant([](Participant& each) { each.before_fork(); }, newest_);
         own_locks_are_free_ = held_locks.empty();
@@ -33,7 +28,6 @@ class ForkTurns {
     void after_fork_in_parent() {
         if (depth_ == 1) {
             for_each_participant([](Participant& each) { each.after_fork_in_parent(); }, newest_);
-            --under_way_;
         }
         --depth_;
     }
@@ -43,12 +37,10 @@ class ForkTurns {
         for_each_participant([&](Participant& each) {
             depth_ == 1 ? each.after_fork_in_child() : each.after_nested_fork_in_child();
         });
-        if (depth_ == 1) under_way_ = 0;
         --depth_;
     }
 
   private:
-    static inline constinit std::atomic<unsigned> under_way_{0};
     Participant* newest_ = nullptr;
     std::uint8_t depth_ = 0;  // Above 1 if a signal handler has interrupted a fork.
     bool own_locks_are_free_ = false;

@@ -25,6 +25,12 @@ struct Participant {
     // Whether somebody has acquired a registration for any of these bytes, and not put it back.
     bool (*is_in_use)(Range bytes) = [](Range) { return false; };
 
+    // A mapping can have one userfaultfd, and the program wants its own on this range.
+    void (*step_aside)(Range range) = [](Range) {};
+    // A private anonymous mapping has been put here, and is still untouched. Only if it is watched
+    // as its neighbours are does the kernel merge it with them, so that one mremap can take both.
+    void (*after_fixed_mapping)(Range range) = [](Range) {};
+
     // Set until the resume. What becomes idle meanwhile must be dropped at once, in a section.
     std::atomic<bool> keep_nothing{false};
     Participant* next = nullptr;

@@ -6,6 +6,7 @@
 #include "dispatch/last_error.h"
 #include "dispatch/quiesce.h"
 #include "elf/image.h"
+#include "hooks/calls/effects.h"
 #include "hooks/calls/mappings.h"
 #include "hooks/interpose/threads.h"
 #include "hooks/relocate/redirect.h"
@@ -62,13 +63,12 @@ static int intercept(hooks::Interceptor* interceptor) {
 }
 
 // A thread that started before the first subscription has not recorded its stack.
-static hooks::Watched how_watched(Range range) {
-    using enum hooks::Watched;
+static bool is_watched(Range range) {
     // A cache that was made since the checkpoint began has not heard of it.
-    if (is_watching(Watcher::checkpoint)) return no;
-    if (const hooks::Watched watched = hooks::how_watched(range); watched != no) return watched;
+    if (is_watching(Watcher::checkpoint)) return false;
+    if (hooks::is_watched(range)) return true;
     hooks::record_own_stack();
-    return hooks::how_watched(range);
+    return hooks::is_watched(range);
 }
 
 constinit const PrivateTable pinmalloc::libpinmalloc{
@@ -87,7 +87,9 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     .settings = settings,
     .tally = &process_tally,
     .intercept = intercept,
-    .how_watched = how_watched,
+    .is_watched = is_watched,
+    .is_watching = is_watching,
+    .hides_pages_from_children = hooks::hides_pages_from_children,
     .pinnable_around = memory_manager::pinnable_around,
     .listen_for_objects = hooks::listen_for_objects,
     .feed_stacks =

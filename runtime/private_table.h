@@ -9,7 +9,6 @@
 #include "dispatch/thread_record.h"
 #include "elf/new_objects.h"
 #include "hooks/calls/entry.h"
-#include "hooks/calls/mappings.h"
 
 namespace pinmalloc {
 
@@ -28,7 +27,9 @@ struct PrivateTable {
     // Starts watching, as a subscription does, and puts `interceptor` in the one slot for good.
     // Returns 0, or -1 with errno set: ENOTSUP, or EEXIST if the slot holds another.
     int (*intercept)(hooks::Interceptor* interceptor);
-    hooks::Watched (*how_watched)(Range range);           // See hooks/calls/mappings.h.
+    bool (*is_watched)(Range range);  // See hooks/calls/mappings.h.
+    bool (*is_watching)(Watcher watcher);
+    bool (*hides_pages_from_children)();                  // See hooks/calls/effects.h.
     Range (*pinnable_around)(Range pages, Range window);  // See runtime/memory_manager.h.
     void (*listen_for_objects)(elf::ObjectListener& listener);
     // Does what PINMALLOC_MPI does, and names the stacks that are fed. For `doctor`.
@@ -37,7 +38,7 @@ struct PrivateTable {
 
 // Raise the number in the name when a release changes the table, or a type that it leads to. The
 // loader then refuses a mix of libraries from two releases.
-#define PINMALLOC_PRIVATE_TABLE "pinmalloc_private_table_1"
+#define PINMALLOC_PRIVATE_TABLE "pinmalloc_private_table_2"
 PINMALLOC_EXPORT extern const PrivateTable libpinmalloc asm(PINMALLOC_PRIVATE_TABLE);
 
 // A GateSection, for those libraries.

@@ -130,7 +130,7 @@ void drop_backlog() {
 }
 
 void flush(Cache* cache_or_all, Wait wait) {
-    if (!held_locks.empty()) return;  // The shim flushes before a fork, even a signal handler's.
+    if (!held_locks.empty()) return;  // A fork may flush, even a signal handler's.
     const SlowPath slow_path;
     withdraw_all(cache_or_all);
     drop_doomed_and_wait({.cache = cache_or_all}, wait);

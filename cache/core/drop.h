@@ -2,12 +2,15 @@
 #pragma once
 
 #include "base/guards.h"
+#include "cache/core/process.h"
 #include "cache/core/registry.h"
 
 namespace pinmalloc::cache {
 
 // Any work that may call a back end. The heap releases nothing meanwhile.
 struct SlowPath {
+    SlowPath() { notice_unannounced_fork(); }
+
     KeepErrno keep_errno;
     NoCancellation no_cancellation;
     LibrarySection section{"the registration cache"};

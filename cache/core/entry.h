@@ -4,6 +4,7 @@
 #include <pinmalloc/cache.h>
 
 #include "base/list.h"
+#include "base/wiped_in_child.h"
 #include "cache/core/tree.h"
 
 namespace pinmalloc::cache {
@@ -13,8 +14,10 @@ using Cache = ::pinmalloc_cache;
 // Logical time, for finding the least recently used.
 using Tick = Address;
 
-// Counts the forks above this process. What bears an older number belongs to an ancestor.
-inline constinit std::uint16_t generation = 0;
+// Counts the forks above this process, from 1. What bears another number belongs to an ancestor. It
+// is 0 in a child that has yet to notice that it is one.
+inline constinit WipedInChild<std::uint16_t> generation_page;
+static constexpr std::uint16_t& generation = generation_page.value;
 
 // A device may have addresses beyond those that a report can name.
 inline constexpr Range all_addresses{0, UINTPTR_MAX};

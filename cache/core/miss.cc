@@ -208,7 +208,7 @@ class Miss : Immovable {
 
     bool is_watched() const {
         using enum monitor::Cover;
-        return cover_ == whole || (cover_ != refused && stays_watched(entry_->range()));
+        return cover_ == whole || (cover_ != refused && libpinmalloc.is_watched(entry_->range()));
     }
 
     // In bytes, for one more registration that is to be kept.

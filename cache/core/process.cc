@@ -21,7 +21,7 @@ constinit std::atomic<unsigned> reports_of_everything{0};
 constinit std::atomic<unsigned> reports_before_last_look{0};
 constinit std::atomic<bool> reports_are_unlocked{false};
 constinit bool fork_is_a_release = false;
-constinit std::atomic<bool> any_watched_until_fork{false};
+constinit std::uint16_t last_generation = 0;  // Unlike `generation`, a child inherits it.
 
 bool holds_lock() { return !held_locks.empty(); }
 
@@ -29,6 +29,7 @@ bool holds_lock() { return !held_locks.empty(); }
 bool may_lock() { return !holds_lock() && !this_thread.forking; }
 
 void before_release(void* address, size_t length, void* /*context*/) {
+    notice_unannounced_fork();
     Range range = Range::at(address, length);
     if (range.contains(everywhere)) range = all_addresses, ++reports_of_everything;
     open_release(range);
@@ -63,12 +64,20 @@ bool is_in_use(Range bytes) {
            !find_held_bytes(bytes, nullptr).empty();
 }
 
+// After ibv_fork_init a child lacks every registered page, and with an idle one it would lack the
+// blocks that the heap has since put there. This comes before any allocator takes its locks.
+void drop_idle_before_fork() {
+    if (libpinmalloc.hides_pages_from_children()) flush(nullptr);
+}
+
 // A fork takes no lock of ours: a report may be waiting for it inside the allocator's, which fork
 // takes next.
 void before_fork() {
+    notice_unannounced_fork();
     this_thread.forking = true;
-    if (fork_is_a_release) open_release(all_addresses);
-    if (fork_is_a_release || any_watched_until_fork) registry.post_release(all_addresses);
+    if (!fork_is_a_release) return;
+    open_release(all_addresses);
+    registry.post_release(all_addresses);
 }
 
 void in_parent() {
@@ -76,9 +85,14 @@ void in_parent() {
     this_thread.forking = false;
 }
 
+void begin_generation() {
+    if (++last_generation == 0) ++last_generation;
+    generation = last_generation;
+}
+
 // The lock's next holder forgets the entries.
 void in_child() {
-    ++generation;
+    begin_generation();
     RegistryLock::reset_in_child();
     forget_slots_in_child();
     monitor::forget_in_child();
@@ -111,6 +125,9 @@ void look_at_coverage() {
 }
 
 void join() {
+    generation_page.arm();
+    begin_generation();
+    pthread_atfork(drop_idle_before_fork, nullptr, nullptr);
     if (libpinmalloc.settings().counts_wanted()) tally = libpinmalloc.tally;
     fork_is_a_release = fork_takes_pinned_pages();
     prepare_slots();
@@ -130,29 +147,32 @@ constinit Participant participant{
     .after_fork_in_parent = in_parent,
     .after_fork_in_child = in_child,
     .after_nested_fork_in_child = in_child,
-    .drop_idle = flush_for_quiesce,
+    .drop_idle =
+        [] {
+            flush_for_quiesce();
+            monitor::stop();
+        },
     .holds_lock = holds_lock,
     .is_in_use = is_in_use,
+    .step_aside = [](Range range) { notice_unannounced_fork(), monitor::step_aside(range); },
+    .after_fixed_mapping =
+        [](Range range) { notice_unannounced_fork(), monitor::follow_neighbours(range); },
 };
 
 void join_process() {
     static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+    notice_unannounced_fork();
     pthread_once(&once, join);
+}
+
+void notice_unannounced_fork() {
+    if (generation == 0 && last_generation != 0) in_child();
 }
 
 bool sees_releases() {
     if (!subscribed) return false;
     if (reports_before_last_look != reports_of_everything) look_at_coverage();
     return !lost_sight;
-}
-
-// A fork that has missed the flag had begun before it was set, so the second look knows of it.
-bool stays_watched(Range range) {
-    using enum hooks::Watched;
-    const hooks::Watched watched = libpinmalloc.how_watched(range);
-    if (watched != until_fork) return watched == yes;
-    any_watched_until_fork = true;
-    return libpinmalloc.how_watched(range) != no;
 }
 
 bool drops_in_reports(const Cache& cache) {

@@ -11,10 +11,12 @@ extern Participant participant;
 // One subscription serves every cache. It begins with the first, and never ends.
 void join_process();
 
+// _Fork and a raw clone run no fork handler, so each way into the caches but a hit begins with
+// this. A hit finds that every entry is inherited.
+void notice_unannounced_fork();
+
 // It may have to look at the coverage again, so hold no lock.
 bool sees_releases();
-// Whether each way in which these pages can go from now on invalidates the entries on them.
-bool stays_watched(Range range);
 // Whether a report may call this cache's back end.
 bool drops_in_reports(const Cache& cache);
 

@@ -23,6 +23,7 @@ Entry* find_superseded(const Entry& newcomer, unsigned access) {
 }  // namespace
 
 RegistryLock::RegistryLock() {
+    notice_unannounced_fork();
     mutex.lock();
     // Not in the fork handler, which may have interrupted a change.
     if (registry.born_in_ != generation) std::construct_at(&registry)->born_in_ = generation;

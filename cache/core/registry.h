@@ -15,7 +15,7 @@ namespace pinmalloc::cache {
 struct alignas(128) Notices {
     static constexpr std::uint64_t backlog = 1;       // Somebody has left entries to be dropped.
     static constexpr std::uint64_t monitor_busy = 2;  // It may have let a release return.
-    static constexpr std::uint64_t monitored = 4;     // For good: a hit must ask the monitor first.
+    static constexpr std::uint64_t monitored = 4;     // A hit must ask the strict monitor first.
     static constexpr std::uint64_t each_posted = 8;   // Counts the releases not yet applied.
 
     // While this holds, every acquire and put takes the lock.

@@ -49,11 +49,6 @@ struct By {
     }
 };
 
-int fork_init() {
-    note_fork_protection();
-    return original::ibv_fork_init();
-}
-
 int close_device(ibv_context* context) {
     end_domains_of(context);
     restore_inline_calls(context);

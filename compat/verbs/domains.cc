@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <cstdlib>
 
 #include "base/mutex.h"
 #include "base/pool.h"
@@ -29,7 +28,6 @@ struct Domain {
 constinit Mutex mutex;
 constinit Arena arena;
 constinit std::array<std::atomic<Domain*>, 509> buckets{};
-constinit std::atomic<bool> fork_protection{false};
 
 // The three rights fit into the bits that a pointer's alignment leaves free.
 Address key_of(const ibv_pd* pd, unsigned access) {
@@ -54,20 +52,14 @@ int deregister_range(void* /*pd*/, void* /*address*/, size_t /*length*/, pinmall
     return original::ibv_dereg_mr(key.mr);
 }
 
-void before_fork() {
-    if (fork_protection) drop_idle_registrations();
-}
-
 void forget_in_child() {
     if (!mutex.held()) mutex.reset();
     for (std::atomic<Domain*>& bucket : buckets) bucket = nullptr;
 }
 
-// After the first cache is made, so that before_fork() runs ahead of the cache's own handler.
 void watch_forks() {
     static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
-    static constinit Participant participant{.before_fork = before_fork,
-                                             .after_fork_in_child = forget_in_child,
+    static constinit Participant participant{.after_fork_in_child = forget_in_child,
                                              .after_nested_fork_in_child = forget_in_child};
     pthread_once(&once, [] { libpinmalloc.join(participant); });
 }
@@ -75,13 +67,8 @@ void watch_forks() {
 pinmalloc_cache* create_cache(ibv_pd* pd) {
     original::ibv_dereg_mr.find();  // Now, because a handler must not wait for the loader's lock.
     const pinmalloc_backend backend{register_range, deregister_range, pd, 0, 0};
-    pinmalloc_cache* cache = pinmalloc_cache_create(&backend, nullptr);
-    // Some builds of libibverbs obey these without a call that the shim could see.
-    if (getenv("RDMAV_FORK_SAFE") != nullptr || getenv("IBV_FORK_SAFE") != nullptr) {
-        note_fork_protection();
-    }
     watch_forks();
-    return cache;
+    return pinmalloc_cache_create(&backend, nullptr);
 }
 
 // Returns the cache that the key has now, which may be another thread's; or null.
@@ -138,7 +125,5 @@ void end_domains_of(ibv_pd* pd) {
 void end_domains_of(ibv_context* context) {
     end_domains([&](const Domain& each) { return each.context == context; }, true);
 }
-
-void note_fork_protection() { fork_protection = true; }
 
 }  // namespace pinmalloc::verbs

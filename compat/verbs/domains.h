@@ -19,7 +19,4 @@ void end_domains_of(ibv_context* context);
 
 inline void drop_idle_registrations() { pinmalloc_cache_flush(nullptr); }
 
-// After ibv_fork_init a child lacks all registered pages, so idle ones are dropped before a fork.
-void note_fork_protection();
-
 }  // namespace pinmalloc::verbs

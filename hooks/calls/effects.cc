@@ -9,6 +9,7 @@
 #include <span>
 
 #include "base/readable.h"
+#include "base/relaxed.h"
 #include "hooks/calls/advice.h"
 #include "hooks/calls/host.h"
 #include "hooks/calls/huge_pages.h"
@@ -17,6 +18,8 @@ namespace pinmalloc::hooks {
 namespace {
 
 constexpr int falloc_write_zeroes = 0x80;
+
+constinit Relaxed<bool> any_hidden_from_children;
 
 Range first_two_arguments(const Call& call) { return pages(call.arguments[0], call.arguments[1]); }
 
@@ -148,8 +151,13 @@ void report_file_releases(const Call& call, Reports& reports) {
     }
 }
 
-// The pages that a call asks to move to another NUMA node, which a pin forbids.
+// The pages that a call asks to move to another NUMA node or address, which a pin forbids.
 Range migrating_pages(const Call& call) {
+    if (call.number == SYS_ioctl) {  // UFFDIO_MOVE, whose words are the target, source and length.
+        const auto* words = call.get<const Address*>(2);
+        return is_readable(words + 1) && is_readable(words + 2) ? pages(words[1], words[2])
+                                                                : Range{};
+    }
     if (call.number == SYS_mbind) {
         return (call.arguments[5] & (MPOL_MF_MOVE | MPOL_MF_MOVE_ALL)) != 0
                    ? first_two_arguments(call)
@@ -198,6 +206,7 @@ void report_releases(const Call& call, Unmapping unmapping, Reports& reports) {
         case SYS_shmdt:
             if (!pages(call.arguments[0], 1).empty()) reports.add_segment(call.arguments[0]);
             return;
+        case SYS_ioctl:
         case SYS_mbind:
         case SYS_move_pages:
         case SYS_migrate_pages:
@@ -232,10 +241,13 @@ void note_marks(const Call& call, Unmapping unmapping) {
         case SYS_madvise:
         case sys_process_madvise:
             return for_each_advised(call, leaves_mark, [](Range range, int advice) {
+                if (advice == MADV_DONTFORK) any_hidden_from_children.change_to(true);
                 mark(range, advice == MADV_DONTFORK ? Mark::fork : Mark::advice);
             });
         default: return mark(unmapping.target, Mark::mapping);
     }
 }
+
+bool hides_pages_from_children() { return any_hidden_from_children; }
 
 }  // namespace pinmalloc::hooks

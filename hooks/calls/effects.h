@@ -30,4 +30,8 @@ void report_releases(const Call& call, Unmapping unmapping, Reports& reports);
 void note_marks(const Call& call, Unmapping unmapping = {});
 void note_protection(Address address, Bytes length, int protection);
 
+// Whether anybody has used MADV_DONTFORK, as libibverbs does for each registration once an
+// ibv_fork_init has taken effect. Nothing else tells: it answers "unneeded" either way.
+bool hides_pages_from_children();
+
 }  // namespace pinmalloc::hooks

@@ -1,6 +1,7 @@
 #include "hooks/calls/entry.h"
 
 #include "base/attributes.h"
+#include "dispatch/participants.h"
 #include "hooks/calls/effects.h"
 #include "hooks/calls/functions.h"
 #include "hooks/calls/map_change.h"
@@ -78,6 +79,11 @@ template <typename... Arguments>
     return next(arguments...);
 }
 
+constexpr bool is_fixed_and_private(int flags) {
+    return (flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_FIXED)) ==
+           (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED);
+}
+
 // Pages that are discarded stay mapped, so whoever subscribes during the call may pin them.
 long perform_in_place(const Call& call, Forward* forward) {
     note_marks(call);
@@ -90,7 +96,23 @@ long perform_in_place(const Call& call, Forward* forward) {
     return result;
 }
 
+// A cache's monitor may have the range, and another thread's miss may even take it again.
+long register_with_userfaultfd(const Call& call, Forward* forward) {
+    constexpr unsigned most_retries = 4;
+    long result = forward_once(call, forward);
+    for (unsigned retries = 0; result == -EBUSY && retries < most_retries; ++retries) {
+        const uffdio_range wanted = call.get<const uffdio_register*>(2)->range;
+        const KeepErrno keep_errno;
+        for_each_participant(
+            [&](Participant& each) { each.step_aside(pages(wanted.start, wanted.len)); });
+        result = forward_once(call, forward);
+    }
+    return result;
+}
+
 long perform(const Call& call, Forward* forward) {
+    if (call.number == SYS_ioctl && call.get<unsigned>(1) == UFFDIO_REGISTER)
+        return register_with_userfaultfd(call, forward);
     if (!changes_mappings(call.number)) return perform_in_place(call, forward);
     const Unmapping unmapping = unmapping_of(call);
     note_marks(call, unmapping);
@@ -100,6 +122,10 @@ long perform(const Call& call, Forward* forward) {
     if (anyone_watches() || call.number == SYS_shmdt) report_releases(call, unmapping, reports);
     const long result = forward_once(call, forward);
     change.finish(result);
+    if (call.number == SYS_mmap && !is_error(result) && is_fixed_and_private(call.get<int>(3))) {
+        const Range mapping = pages(result, call.arguments[1]);
+        for_each_participant([&](Participant& each) { each.after_fixed_mapping(mapping); });
+    }
     return result;
 }
 

@@ -5,6 +5,7 @@
 
 #include <atomic>
 
+#include "base/userfaultfd.h"
 #include "dispatch/watchers.h"
 #include "hooks/calls/advice.h"
 #include "hooks/calls/call.h"
@@ -47,6 +48,9 @@ inline constinit std::atomic<Interceptor*> interceptor{nullptr};
     switch (call.number) {
         case SYS_madvise: return !leaves_mark(call.get<int>(2)) && !discards(call.get<int>(2));
         case SYS_openat: return (call.get<int>(2) & O_TRUNC) == 0;
+        case SYS_ioctl:
+            return call.get<unsigned>(1) != UFFDIO_REGISTER &&
+                   call.get<unsigned>(1) != uffdio_move_request;
         case sys_sbrk: return call.arguments[0] == 0;
         case SYS_exit: return true;
         default: return false;

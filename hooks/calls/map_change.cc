@@ -55,7 +55,7 @@ void record_shmat(int identifier, Address address) {
     record({.inode = static_cast<std::uint64_t>(identifier),
             .origin = address,
             .range = range,
-            .traits = FileMapping::shared | FileMapping::segment | FileMapping::seen_made});
+            .traits = FileMapping::shared | FileMapping::segment});
 }
 
 }  // namespace

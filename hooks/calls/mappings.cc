@@ -4,14 +4,12 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/shm.h>
 
 #include <bit>
 
 #include "base/maps_file.h"
 #include "base/pool.h"
 #include "dispatch/coverage.h"
-#include "dispatch/fork_turns.h"
 #include "hooks/calls/address_map.h"
 #include "hooks/calls/host.h"
 
@@ -132,17 +130,6 @@ bool is_in_main_stack(Range range) {
            kernel(SYS_msync, range.begin, top - range.begin, MS_ASYNC) == 0;
 }
 
-// Any process that has a segment attached can punch a hole in it. One that has left may have done
-// so since the caller pinned it, and the kernel names it as the last to attach or detach.
-bool is_own_segment(const FileMapping& mapping) {
-    if (!mapping.is(FileMapping::segment) || !mapping.is(FileMapping::seen_made)) return false;
-    shmid_ds status{};
-    return !ForkTurns::any_under_way() &&
-           kernel(SYS_shmctl, mapping.inode, IPC_STAT, &status) == 0 && status.shm_nattch == 1 &&
-           status.shm_perm.__key == IPC_PRIVATE && status.shm_cpid == kernel(SYS_getpid) &&
-           status.shm_lpid == status.shm_cpid;
-}
-
 }  // namespace
 
 bool record(Range range, Kind kind) {
@@ -219,24 +206,21 @@ void for_each_mapping_of(std::uint64_t inode, Extent extent, std::uint64_t since
     }
 }
 
-Watched how_watched(Range range) {
+bool is_watched(Range range) {
     const unsigned dropped = dropped_coverage();
     // Through either, any page can go.
     bool watched =
         !range.empty() && (dropped & (PINMALLOC_SEES_MAPPINGS | PINMALLOC_SEES_SYSCALL)) == 0;
-    bool any_segment = false;
-    for_each_recorded(range.whole_pages(), [&](Range run, Kind kind, const FileMapping& mapping) {
+    for_each_recorded(range.whole_pages(), [&](Range run, Kind kind, const FileMapping& /*file*/) {
         switch (watched ? kind : Kind::foreign) {
             case Kind::anonymous: break;
             case Kind::unknown: watched = host.heap_holds(run) || is_in_main_stack(run); break;
             case Kind::object:
             case Kind::stack: watched = (dropped & PINMALLOC_SEES_LIBC) == 0; break;
-            case Kind::file: watched = any_segment = is_own_segment(mapping); break;
             default: watched = false;
         }
     });
-    if (!watched) return Watched::no;
-    return any_segment ? Watched::until_fork : Watched::yes;
+    return watched;
 }
 
 void forget_stacks() {

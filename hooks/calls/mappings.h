@@ -22,7 +22,7 @@ enum class Kind : Address {
 using Extent = Range;
 
 struct FileMapping {
-    enum Trait : std::uint64_t { shared = 1, segment = 2, seen_made = 4 };
+    enum Trait : std::uint64_t { shared = 1, segment = 2 };
 
     std::uint64_t device = 0;
     std::uint64_t inode = 0;  // A segment's is its identifier.
@@ -78,12 +78,9 @@ std::uint64_t generation_of(std::uint64_t inode);
 void for_each_mapping_of(std::uint64_t inode, Extent extent, std::uint64_t since,
                          Visitor<const FileMapping&> visit);
 
-// A forked child shares a segment with its parent, and can punch a hole in it.
-enum class Watched : std::uint8_t { no, until_fork, yes };
-
 // Whether every way in which the pages of `range` can go is reported. The answer holds until the
-// next report that overlaps them, or the next fork if it says so.
-Watched how_watched(Range range);
+// next report that overlaps them.
+bool is_watched(Range range);
 
 // In a forked child, where libc frees the other threads' stacks unseen.
 void forget_stacks();

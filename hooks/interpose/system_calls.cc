@@ -166,6 +166,15 @@ PINMALLOC_EXPORT void* mremap(void* address, size_t old_length, size_t new_lengt
     return Mremap::call<void*>(address, old_length, new_length, flags, target);
 }
 
+PINMALLOC_EXPORT int ioctl(int file, unsigned long request, ...) noexcept {
+    va_list rest;
+    va_start(rest, request);
+    void* argument = va_arg(rest, void*);
+    va_end(rest);
+    return Hook<"ioctl", SYS_ioctl, int(int, unsigned long, ...)>::call<int>(file, request,
+                                                                             argument);
+}
+
 PINMALLOC_EXPORT int brk(void* end) noexcept {
     const long result = handle(Call::of(SYS_brk, end), forward_brk);
     if (is_error(result)) return to_libc(result);

@@ -44,7 +44,14 @@ TESTS += tests/cache/monitor_test
 tests_cache_monitor_test_SOURCES = tests/cache/monitor_test.cc
 tests_cache_monitor_test_CXXFLAGS = $(TEST_CXXFLAGS) $(URING_CFLAGS)
 tests_cache_monitor_test_LDFLAGS = $(TEST_LINK_FLAGS)
-tests_cache_monitor_test_LDADD = $(tests_cache_uring_test_LDADD)
+tests_cache_monitor_test_LDADD = $(tests_cache_uring_test_LDADD) base/libbase.la
+
+check_PROGRAMS += tests/cache/strict_monitor_test
+TESTS += tests/cache/strict_monitor_test
+tests_cache_strict_monitor_test_SOURCES = tests/cache/monitor_test.cc
+tests_cache_strict_monitor_test_CXXFLAGS = $(TEST_CXXFLAGS) $(URING_CFLAGS) -DSTRICT
+tests_cache_strict_monitor_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_cache_strict_monitor_test_LDADD = $(tests_cache_uring_test_LDADD) base/libbase.la
 endif
 
 if HAVE_VERBS

@@ -1,12 +1,22 @@
-// The userfaultfd net, on really pinned pages, against system calls that no hook sees.
+// The userfaultfd net, on really pinned pages, against system calls that no hook sees. It is
+// built once with no setting, and once for the strict monitor.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <malloc.h>
 #include <pinmalloc/malloc_wrapper.h>
 #include <poll.h>
+#include <sys/prctl.h>
 
 #include <array>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <optional>
 #include <thread>
 
+#include "base/guards.h"
+#include "base/kernel.h"
+#include "base/raw_syscall.h"
 #include "base/userfaultfd.h"
 #include "tests/cache/cached_ring.h"
 #include "tests/cache/real_memory.h"
@@ -16,9 +26,13 @@
 using namespace pinmalloc;
 using namespace test;
 
+#ifdef STRICT
 WITH_SETTING("PINMALLOC_CACHE_USERFAULTFD")
+#endif
 
 namespace {
+
+const bool strict = getenv("PINMALLOC_CACHE_USERFAULTFD") != nullptr;
 
 int userfaultfd_or_skip() {
     const Userfaultfd opened = open_userfaultfd();
@@ -84,6 +98,21 @@ const std::array<void (*)(Range), 5> unseen_releases{
     },
 };
 
+bool monitor_runs() {
+    return std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"),
+                               [](const auto& task) {
+                                   std::string name;
+                                   std::ifstream(task.path() / "comm") >> name;
+                                   return name == "pinmalloc-uffd";
+                               });
+}
+
+void expect_net_under(MonitoredRing& ring, Range range) {
+    REQUIRE(ring.keeps(range));
+    unseen_releases.back()(range);
+    ring.transfer(range);
+}
+
 }  // namespace
 
 TEST_WITH(no_acquire_after_an_unseen_release_is_stale, 5, 60) {
@@ -96,9 +125,19 @@ TEST_WITH(no_acquire_after_an_unseen_release_is_stale, 5, 60) {
     }
 }
 
-TEST(memory_that_only_the_net_watches_is_kept) {
+TEST(memory_that_only_the_net_watches_is_kept_only_by_a_strict_monitor) {
     MonitoredRing ring;
-    REQUIRE(ring.keeps(map_unseen(64_KiB)));
+    REQUIRE(ring.keeps(map_unseen(64_KiB)) == strict);
+}
+
+TEST(the_heap_and_each_new_mapping_in_an_old_place_are_under_the_net) {
+    MonitoredRing ring;
+    expect_net_under(ring, Range::at(aligned_alloc(page_size(), 1_MiB), 1_MiB));
+    const Range range = map(64_KiB);
+    REQUIRE(ring.keeps(range) && munmap(range.pointer(), range.size()) == 0);
+    REQUIRE(mmap(range.pointer(), range.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+                 -1, 0) == range.pointer());
+    expect_net_under(ring, range);
 }
 
 TEST(an_unseen_discard_bars_its_range_for_a_while_and_a_reported_one_does_not) {
@@ -151,13 +190,64 @@ TEST(a_mapping_that_is_partly_registered_can_still_be_remapped_whole) {
     REQUIRE(mremap(range.pointer(), range.size(), 4_MiB, MREMAP_MAYMOVE) != MAP_FAILED);
 }
 
-TEST(what_another_monitor_has_is_registered_each_time) {
+TEST(a_mapping_can_still_be_remapped_whole_after_its_middle_was_mapped_anew) {
+    if (linux_is_before("5.13")) skip("this kernel cannot be asked what is watched");
+    MonitoredRing ring;
+    const auto map_and_fill = [](Address at, Bytes size) {
+        const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (at != 0 ? MAP_FIXED : 0);
+        void* start = mmap(pointer_to(at), size, PROT_READ | PROT_WRITE, flags, -1, 0);
+        return Range::at(memset(start, 1, size), size);
+    };
+    const Range range = map_and_fill(0, 1_MiB);
+    REQUIRE(ring.keeps(Range::at(range.begin, 64_KiB)));
+    map_and_fill(range.begin + 256_KiB, 64_KiB);
+    REQUIRE(mremap(range.pointer(), range.size(), 4_MiB, MREMAP_MAYMOVE) != MAP_FAILED);
+}
+
+// In round 1 ours came first, and in round 2 the program has also closed its descriptor.
+TEST_WITH(the_program_gets_the_range_that_it_wants_for_its_own_userfaultfd, 3, 60) {
+    const int ours = start_monitor();
+    MonitoredRing ring;
+    const Range both = map(128_KiB);
+    const Range theirs = Range::at(both.begin, 64_KiB);
+    if (round > 0) REQUIRE(ring.keeps(theirs));
+    if (round == 2) close(ours);
+    pollfd other{watch_with_another_monitor(theirs), POLLIN, 0};
+    REQUIRE(ring.keeps(theirs) == !strict);
+    expect_net_under(ring, {theirs.end, both.end});
+
+    const std::jthread discarder([&] { madvise(theirs.pointer(), theirs.size(), MADV_DONTNEED); });
+    uffd_msg event{};
+    REQUIRE(poll(&other, 1, -1) == 1 && read(other.fd, &event, sizeof event) == sizeof event);
+    REQUIRE(event.arg.remove.start == theirs.begin);
+}
+
+TEST(stepping_aside_takes_no_range_from_a_third_monitor) {
     MonitoredRing ring;
     const Range range = map(64_KiB);
     watch_with_another_monitor(range);
-    REQUIRE(!ring.keeps(range));
+    uffdio_register wish{{range.begin, range.size()}, UFFDIO_REGISTER_MODE_WP, 0};
+    REQUIRE(ioctl(userfaultfd_or_skip(), UFFDIO_REGISTER, &wish) == -1 && errno == EBUSY);
 }
 
+// The kernel refuses to move a pinned page, so the idle registration must go first.
+TEST(a_userfaultfd_can_move_pages_that_were_registered) {
+    if (linux_is_before("6.8")) skip("this kernel lacks UFFDIO_MOVE");
+    MonitoredRing ring;
+    const Range from = map(64_KiB);
+    const Range to = map_unseen(64_KiB);
+    const int other = watch_with_another_monitor(to);
+    const auto move = [&](auto call) {
+        std::array<std::uint64_t, 5> words{to.begin, from.begin, page_size()};
+        return call(other, uffdio_move_request, words.data());
+    };
+    REQUIRE(ring.keeps(from));
+    REQUIRE(move([](auto... arguments) { return kernel(SYS_ioctl, arguments...); }) == -EBUSY);
+    REQUIRE(move(ioctl) == 0);
+    ring.transfer(from);
+}
+
+#ifdef STRICT
 // The kernel tells the monitors of one munmap in turn, by address, and waits for each. So ours
 // hears nothing until the other has read. In round 1 the program has closed our descriptor.
 TEST_WITH(addresses_that_are_mapped_again_before_the_monitor_is_told_are_not_stale, 2, 60) {
@@ -175,6 +265,7 @@ TEST_WITH(addresses_that_are_mapped_again_before_the_monitor_is_told_are_not_sta
     uffd_msg event{};
     REQUIRE(read(other.fd, &event, sizeof event) == sizeof event);
 }
+#endif
 
 TEST(a_program_that_closes_the_descriptor_stays_safe) {
     const int ours = start_monitor();
@@ -182,7 +273,8 @@ TEST(a_program_that_closes_the_descriptor_stays_safe) {
     const Range range = map(64_KiB);
     REQUIRE(ring.keeps(range) && close(ours) == 0);
     unseen_releases[0](range);
-    REQUIRE(!ring.keeps(range));
+    ring.transfer(range);
+    expect_net_under(ring, map(64_KiB));
 }
 
 TEST(a_child_gets_a_monitor_of_its_own) {
@@ -198,3 +290,96 @@ TEST(a_child_gets_a_monitor_of_its_own) {
     unseen_releases[0](range);
     ring.transfer(range);
 }
+
+// In round 0 the main thread is the last. In round 1 it leaves first, and the last has used no
+// cache.
+TEST_WITH(the_process_ends_with_its_last_thread_and_flushes_its_streams, 2, 60) {
+    std::array<int, 2> ends{};
+    REQUIRE(pipe(ends.data()) == 0);
+    close(userfaultfd_or_skip());
+    REQUIRE(0 == status_of_child([&] {
+                fputc('x', fdopen(ends[1], "w"));
+                start_monitor();
+                REQUIRE(monitor_runs());
+                if (round == 1) std::thread([] { usleep(50'000); }).detach();
+                pthread_exit(nullptr);
+            }));
+    char flushed = 0;
+    REQUIRE(close(ends[1]) == 0 && read(ends[0], &flushed, 1) == 1);
+}
+
+TEST(registrations_outlive_the_thread_that_started_the_monitor) {
+    close(userfaultfd_or_skip());
+    std::optional<MonitoredRing> ring;
+    const Range range = map(64_KiB);
+    on_another_thread([&] { ring.emplace().transfer(range); });
+    ring->transfer(range);
+    REQUIRE(ring->counter(PINMALLOC_CACHE_HITS) == 1);
+}
+
+TEST(the_monitor_takes_no_signal) {
+    const MonitoredRing ring;
+    const NoSignals no_signals;
+    REQUIRE(kill(getpid(), SIGUSR1) == 0);
+    sigset_t pending;
+    REQUIRE(sigpending(&pending) == 0 && sigwaitinfo(&pending, nullptr) == SIGUSR1);
+}
+
+// The child has the descriptor too, so closing it ends no watch.
+TEST(a_quiesce_leaves_no_thread_descriptor_or_watch_and_the_next_miss_brings_them_back) {
+    const int ours = start_monitor();
+    MonitoredRing ring;
+    const Range range = map(64_KiB);
+    REQUIRE(ring.keeps(range) && monitor_runs());
+    const pid_t child = raw_fork();
+    if (child == 0) _exit(static_cast<int>(sleep(60)));
+    REQUIRE(pinmalloc_quiesce(-1) == 0);
+    wait_until([] { return !monitor_runs(); });
+    REQUIRE(fcntl(ours, F_GETFD) == -1);
+    unseen_releases.back()(range);
+    REQUIRE(pinmalloc_resume() == 0 && kill(child, SIGKILL) == 0);
+    expect_net_under(ring, range);
+}
+
+#ifndef STRICT
+TEST(a_hit_makes_no_system_call) {
+    MonitoredRing ring;
+    const Range range = map(64_KiB);
+    REQUIRE(ring.keeps(range));
+    std::atomic<bool> done{false};
+    on_another_thread([&] {
+        use(ring.cache, range);
+        // From here on, any call but one to end it kills the thread.
+        if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) != 0) skip("seccomp is not available");
+        for (int i = 0; i < 100; ++i) use(ring.cache, range);
+        done = true;
+        kernel(SYS_exit, 0);
+    });
+    REQUIRE(done);
+}
+
+// The answer to one system call, on this thread and those that it starts.
+static void filter(long number, unsigned action) {
+    std::array<sock_filter, 4> rules{
+        {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<unsigned>(number), 0, 1),
+         BPF_STMT(BPF_RET | BPF_K, action), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+    const sock_fprog program{rules.size(), rules.data()};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
+        skip("seccomp filters are not available");
+}
+
+// In round 0 it kills for userfaultfd, in round 1 it refuses, and in round 2 it has other concerns.
+TEST_WITH(a_filter_costs_at_most_the_net, 3, 60) {
+    close(userfaultfd_or_skip());
+    filter(round < 2 ? SYS_userfaultfd : SYS_reboot,
+           round == 1 ? SECCOMP_RET_ERRNO | EPERM : SECCOMP_RET_KILL_PROCESS);
+    CachedRing ring;
+    const Range range = map(64_KiB);
+    ring.transfer(range);
+    ring.transfer(range);
+    REQUIRE(ring.counter(PINMALLOC_CACHE_HITS) == 1);
+    REQUIRE(monitor_runs() == (round == 2 && !linux_is_before("5.16")));
+}
+#endif

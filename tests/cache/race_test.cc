@@ -218,18 +218,6 @@ TEST(a_child_that_a_signal_handler_forks_under_the_lock_leaves_its_parents_entri
             }));
 }
 
-TEST(a_fork_that_a_signal_handler_makes_under_the_lock_withdraws_a_segment) {
-    segment = memory.pages(0);
-    const ModelDevice device(memory);
-    use(device.cache, segment);
-    {
-        const cache::RegistryLock interrupted;
-        REQUIRE(status_of_child([] {}) == 0);
-    }
-    memory.replace_pages(segment);
-    REQUIRE(!device.is_stale(use(device.cache, segment)));
-}
-
 TEST_WITH(a_quiesce_keeps_its_limit_while_another_thread_is_stuck_in_the_device, 1, 10) {
     ModelDevice device(memory);
     use(device.cache, memory.pages(0));

@@ -19,6 +19,8 @@ int pinmalloc_unsubscribe(pinmalloc_handler_t* before, void* context) {
     return to_status(unsubscribe({.before = before, .context = context}));
 }
 
+void pinmalloc_defer_begin() {}
+
 unsigned pinmalloc_coverage() { return test::coverage; }
 
 const char* pinmalloc_last_error() { return last_reason(); }
@@ -33,17 +35,15 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     .explain = explain,
     .to_status = to_status,
     .settings = []() -> const Settings& {
-        static constexpr Settings counting{.stats = StatsFormat::on};
+        static constexpr Settings counting{.cache_userfaultfd = Switch::off,
+                                           .stats = StatsFormat::on};
         return counting;
     },
     .tally = &process_tally,
     .intercept = nullptr,
-    .how_watched =
-        [](Range range) {
-            using enum hooks::Watched;
-            if (range.overlaps(test::unwatched)) return no;
-            return range.overlaps(test::segment) ? until_fork : yes;
-        },
+    .is_watched = [](Range range) { return !range.overlaps(test::unwatched); },
+    .is_watching = is_watching,
+    .hides_pages_from_children = [] { return false; },
     .pinnable_around =
         [](Range pages, Range window) {
             return test::heap.contains(pages) ? window.intersection(test::heap) : Range{};

@@ -18,8 +18,6 @@ inline void (*once_subscribed)() = [] {};
 inline pinmalloc::Range heap;
 // Hooks would not see its pages go.
 inline pinmalloc::Range unwatched;
-// They would, but for those that a forked child takes away.
-inline pinmalloc::Range segment;
 
 inline void pretend_foreign_allocator() { coverage &= ~unsigned{PINMALLOC_RULE_UNLOCKED}; }
 

@@ -48,18 +48,33 @@ TEST(a_file_that_another_process_cuts_is_never_stale) {
     REQUIRE(registrations(ring.cache) == 0);
 }
 
-TEST(a_segment_that_a_child_punches_is_never_stale) {
+TEST(a_segment_that_another_process_attaches_and_punches_is_never_stale) {
     CachedRing ring;
     const int segment = shmget(IPC_PRIVATE, 64_KiB, 0600);
     if (segment < 0) skip("System V segments are not available");
     const Range range = Range::at(shmat(segment, nullptr, 0), 64_KiB);
     shmctl(segment, IPC_RMID, nullptr);
     ring.transfer(range);
+    REQUIRE(0 == status_of_raw_child([&] {
+                REQUIRE(madvise(shmat(segment, nullptr, 0), range.size(), MADV_REMOVE) == 0);
+            }));
+    ring.transfer(range);
+}
+
+// Round 0 releases the parent's buffer, 1 flushes, 2 destroys the cache, and 3 asks for a hit.
+TEST_WITH(a_child_that_runs_no_fork_handler_leaves_its_parents_registrations_alone, 4, 60) {
+    if (fork_takes_pinned_pages()) skip("this kernel moves a parent off its pinned pages");
+    CachedRing ring;
+    const Range range = map(64_KiB);
+    ring.transfer(range);
+    REQUIRE(0 == status_of_raw_child([&] {
+                if (round == 0) munmap(range.pointer(), range.size());
+                if (round == 1) pinmalloc_cache_flush(nullptr);
+                if (round == 2) REQUIRE(pinmalloc_cache_destroy(ring.cache) == 0);
+                if (round == 3) expect_refusal(ring.cache, range, EPERM, "parent");
+            }));
     ring.transfer(range);
     REQUIRE(ring.counter(PINMALLOC_CACHE_HITS) == 1);
-    REQUIRE(0 == status_of_child(
-                     [&] { REQUIRE(madvise(range.pointer(), range.size(), MADV_REMOVE) == 0); }));
-    ring.transfer(range);
 }
 
 TEST(memory_that_is_mapped_past_the_hooks_is_never_stale) {

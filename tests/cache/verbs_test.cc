@@ -87,6 +87,14 @@ TEST(a_child_leaves_its_parents_regions_intact) {
     REQUIRE(misses == (fork_takes_pinned_pages() ? 4 : 2));
 }
 
+TEST(after_ibv_fork_init_a_child_has_the_pages_of_idle_registrations) {
+    REQUIRE(ibv_fork_init() == 0);
+    CachedDevice cached;
+    const Range from = map(64_KiB);
+    cached.transfer(from, map(64_KiB));
+    REQUIRE(0 == status_of_child([&] { REQUIRE(*pointer_to<char>(from.begin) == 1); }));
+}
+
 TEST(refusals_are_named) {
     CachedDevice cached;
     limit_lockable_memory(4_MiB);

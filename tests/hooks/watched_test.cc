@@ -23,8 +23,7 @@ using pinmalloc::operator""_GiB;
 namespace {
 
 bool watched(const void* address, Bytes size = 1) {
-    return pinmalloc::libpinmalloc.how_watched(Range::at(address, size)) !=
-           pinmalloc::hooks::Watched::no;
+    return pinmalloc::libpinmalloc.is_watched(Range::at(address, size));
 }
 
 char* map_at(char* address, Bytes size, int flags, int file = -1, off_t offset = 0) {
@@ -182,22 +181,7 @@ TEST(the_break_is_watched_as_far_as_it_reaches) {
     REQUIRE(brk(start + 3 * one_page) == 0 && watched(start + one_page, 2 * one_page));
 }
 
-TEST(a_segment_is_watched_while_it_is_attached_only_once) {
-    static void* attached = attach_segment();
-    REQUIRE(watched(attached) && in_child([] { return !watched(attached); }));
-    attached = attach_segment();
-    REQUIRE(watched(attached) && shmdt(attached) == 0 && !watched(attached));
-}
-
-TEST(a_segment_is_unwatched_from_the_start_of_a_fork_and_after_the_childs_end) {
-    static void* attached = attach_segment();
-    static bool watched_in_fork = true;
-    static pinmalloc::Participant onlooker{
-        .before_fork = [] { watched_in_fork = watched(attached); }};
-    pinmalloc::libpinmalloc.join(onlooker);
-    REQUIRE(watched(attached) && in_child([] { return true; }));
-    REQUIRE(!watched_in_fork && !watched(attached));
-}
+TEST(a_segment_is_not_watched) { REQUIRE(!watched(attach_segment())); }
 
 TEST(memory_is_unwatched_by_the_time_of_its_report) {
     static std::atomic<int> reports;

@@ -31,8 +31,7 @@ char* map(void* where, Bytes size, int flags, int file = -1) {
 
 // Whether the caches hear of inline system calls on any mapping.
 bool has_second_net() {
-    static const bool has = getenv("PINMALLOC_CACHE_USERFAULTFD") != nullptr &&
-                            close(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC))) == 0;
+    static const bool has = close(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC))) == 0;
     return has;
 }
 

@@ -1,6 +1,7 @@
 // Waiting for other threads and processes.
 #pragma once
 
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -41,8 +42,8 @@ void on_threads(unsigned count, Body body) {
 
 // Returns the child's wait status, which is 0 if `body` returns.
 template <typename Body>
-int status_of_child(Body body) {
-    const pid_t child = fork();
+int status_of_child(Body body, pid_t (*make_child)() = fork) {
+    const pid_t child = make_child();
     REQUIRE(child >= 0);
     if (child == 0) {
         signal(SIGALRM, SIG_DFL);
@@ -53,6 +54,14 @@ int status_of_child(Body body) {
     int status = 0;
     REQUIRE(waitpid(child, &status, 0) == child);
     return status;
+}
+
+// As with _Fork, no fork handler runs.
+inline pid_t raw_fork() { return static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)); }
+
+template <typename Body>
+int status_of_raw_child(Body body) {
+    return status_of_child(body, raw_fork);
 }
 
 }  // namespace test

@@ -98,14 +98,18 @@ Finding io_uring() {
 
 Finding userfaultfd() {
     const std::string name = "userfaultfd";
-    const Userfaultfd opened = open_userfaultfd();
+    const Switch wanted = settings().cache_userfaultfd;
+    if (wanted == Switch::off) return {name, "turned off"};
+    const Userfaultfd opened =
+        wanted == Switch::on ? open_userfaultfd() : open_userfaultfd_warily();
     if (opened.file >= 0) {
         close(opened.file);
-        return {name, settings().cache_userfaultfd ? "watches the caches" : "available"};
+        return {name, "watches the caches"};
     }
-    const std::string detail = std::string(opened.refused) + ": " + strerror(-opened.file);
-    if (!settings().cache_userfaultfd) return {name, "not asked for, and " + detail};
-    return {name, detail + ", so inline system calls stay unseen", Verdict::warning,
+    const std::string detail = std::string(opened.refused) + ": " + strerror(-opened.file) +
+                               ", so inline system calls stay unseen";
+    if (wanted != Switch::on) return {name, detail};
+    return {name, detail, Verdict::warning,
             "use Linux 5.11 or later (6.10 on AArch64), and allow userfaultfd and close_range in "
             "any seccomp profile"};
 }
