@@ -11,6 +11,7 @@ malloc_libheap_la_SOURCES = \
     malloc/core/fast_paths.cc malloc/core/fast_paths.h \
     malloc/core/foreign.cc malloc/core/foreign.h \
     malloc/core/fork.cc malloc/core/fork.h \
+    malloc/core/guard.h \
     malloc/core/host.h \
     malloc/core/large.cc malloc/core/large.h \
     malloc/core/layer.cc malloc/core/layer.h \

@@ -66,9 +66,9 @@ void start_heap() {
         if (bystander) return heap::stand_aside();
         const KeepErrno keep_errno;
         if (settings().disable && opt_out()) return;
-        // new and delete must then reach the program's own functions, which their slow paths do.
+        // new and delete must then reach the program's own functions.
         if (!elf::is_first_definition("malloc") || !elf::is_first_definition("free"))
-            heap::close_fast_paths();
+            heap::guard_fast_paths();
         if (settings().profile_wanted()) profile::start();
         if (settings().check) heap::check::start();
         ptmalloc::start();

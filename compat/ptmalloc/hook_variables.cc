@@ -9,6 +9,8 @@
 #include "compat/ptmalloc/perturb.h"
 #include "elf/search_order.h"
 #include "malloc/core/blocks.h"
+#include "malloc/core/guard.h"
+#include "malloc/small/threads.h"
 
 // These have no symbol version, so they also satisfy an old binary's reference to glibc's.
 PINMALLOC_REPLACEABLE decltype(__malloc_hook) __malloc_hook = nullptr;
@@ -68,7 +70,12 @@ void add_hook_layer() {
     static constinit std::atomic<bool> added{false};
     if (added.exchange(true)) return;
     add_perturb_layer();  // Hooks see the program's own calls, whenever it sets M_PERTURB.
-    Layer::add(layer);
+    Layer::add_asleep(layer);
+    hooks_to_test.on_malloc.watch(__malloc_hook);
+    hooks_to_test.on_memalign.watch(__memalign_hook);
+    hooks_to_test.on_realloc.watch(__realloc_hook);
+    hooks_to_test.on_free.watch(__free_hook);
+    guard_fast_paths();
 }
 
 }  // namespace pinmalloc::ptmalloc

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "malloc/core/blocks.h"
+#include "malloc/small/threads.h"
 
 namespace pinmalloc::ptmalloc {
 namespace {
@@ -31,8 +32,8 @@ class PerturbLayer final : public Layer {
 
     void deallocate(void* address, Caller caller) override {
         const int value = perturb;
-        const Range block = block_at(address);
-        if (value != 0 && !block.empty() && is_plain_memory(block)) {
+        const Range block = value != 0 ? block_at(address) : Range{};
+        if (!block.empty() && is_plain_memory(block)) {
             memset(address, value, Layer::usable_size(address));
         }
         Layer::deallocate(address, caller);
@@ -44,12 +45,14 @@ class PerturbLayer final : public Layer {
 void add_perturb_layer() {
     static constinit PerturbLayer layer;
     static constinit std::atomic<bool> added{false};
-    if (!added.exchange(true)) Layer::add(layer);
+    if (!added.exchange(true)) Layer::add_asleep(layer);
 }
 
 void set_perturb(int value) {
     perturb = value;
-    if (value != 0) add_perturb_layer();
+    if (value == 0) return;
+    add_perturb_layer();
+    close_fast_paths();
 }
 
 }  // namespace pinmalloc::ptmalloc

@@ -46,7 +46,7 @@ int lam_ptmalloc2_munmap(void* address, size_t length);
 
 /* A hook that is not NULL is called in place of the heap, with the address of the calling code. To
  * reach the heap it clears the variable for the length of its own call, so only one thread at a
- * time can. A program that refers to any of these four runs without the heap's fast paths. */
+ * time can. */
 extern void* (*__MALLOC_HOOK_VOLATILE __malloc_hook)(size_t size, const void* caller);
 extern void* (*__MALLOC_HOOK_VOLATILE __realloc_hook)(void* block, size_t size, const void* caller);
 extern void* (*__MALLOC_HOOK_VOLATILE __memalign_hook)(size_t alignment, size_t size,

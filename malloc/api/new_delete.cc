@@ -44,6 +44,12 @@ bool malloc_is_replaced() {
     return is_replaced(pinmalloc_own_malloc, malloc) || is_replaced(pinmalloc_own_free, free);
 }
 
+// Such a program has the fast paths guarded, so that they stay open to malloc and free themselves.
+template <Guard unhooked>
+bool and_not_replaced() {
+    return unhooked() && !malloc_is_replaced();
+}
+
 void* try_new(Bytes size, Bytes alignment, Caller caller) {
     if (!std::has_single_bit(alignment)) return nullptr;
     if (malloc_is_replaced()) {
@@ -67,7 +73,7 @@ void* try_new(Bytes size, Bytes alignment, Caller caller) {
 }
 
 [[gnu::always_inline]] inline void* new_fast(Bytes size) {
-    if (void* block = allocate_from_bin(size)) [[likely]]
+    if (void* block = allocate_from_bin<and_not_replaced<malloc_is_unhooked>>(size)) [[likely]]
         return block;
     return new_slowly(size, least_alignment, PINMALLOC_CALLER);
 }
@@ -77,7 +83,7 @@ void* try_new(Bytes size, Bytes alignment, Caller caller) {
 }
 
 [[gnu::always_inline]] inline void delete_fast(void* block) {
-    deallocate_fast<delete_slowly>(block);
+    deallocate_fast<delete_slowly, and_not_replaced<free_is_unhooked>>(block);
 }
 
 bool any_new_is_replaced() {
@@ -120,7 +126,8 @@ void* catching(Caller caller, std::type_identity_t<void*(size_t, Alignment...)>*
 void* pinmalloc_own_new(size_t size) { return new_fast(size); }
 
 void* pinmalloc_own_aligned_new(size_t size, align_val_t alignment) {
-    if (void* block = allocate_from_bin(size, static_cast<Bytes>(alignment))) [[likely]]
+    if (void* block = allocate_from_bin<and_not_replaced<nothing_is_hooked>>(
+            size, static_cast<Bytes>(alignment))) [[likely]]
         return block;
     return new_slowly(size, static_cast<Bytes>(alignment), PINMALLOC_CALLER);
 }

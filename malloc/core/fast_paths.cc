@@ -61,7 +61,7 @@ bool take_from_ration(const void* block, Bytes size) {
 }  // namespace
 
 void* allocate_slowly(Bytes size, Caller caller) {
-    if (this_threads_bins->serves(size)) {
+    if (serves(*this_threads_bins, size)) {
         if (void* block = static_cast<ThreadCache*>(this_threads_bins)->refill(class_for(size)))
             return finish(block);
     }
@@ -79,10 +79,11 @@ void* allocate_slowly(Request request, Caller caller) {
 void* reallocate_slowly(void* block, Bytes size, Caller caller) {
     Bins& bins = *this_threads_bins;
     const Tag tag = page_map.tag(address_of(block));
-    if (!bins.accepts(tag) || !bins.serves(size)) return reallocate_generally(block, size, caller);
+    if (!accepts(bins, tag) || !serves(bins, size))
+        return reallocate_generally(block, size, caller);
     const Bytes old_size = block_size(class_of_tag(tag));
     const Bytes wanted = size > old_size ? with_room_to_grow(old_size, size) : size;
-    void* moved = bins.serves(wanted) ? bins.pop(class_for(wanted)) : nullptr;
+    void* moved = serves(bins, wanted) ? bins.pop(class_for(wanted)) : nullptr;
     if (moved == nullptr) return reallocate_generally(block, size, caller);
     memcpy(moved, block, std::min(size, old_size));
     put_into_bin(bins, class_of_tag(tag), block, caller);
@@ -93,7 +94,8 @@ void* reallocate_slowly(void* block, Bytes size, Caller caller) {
 void deallocate_slowly(void* block, Caller caller) noexcept {
     Bins& bins = *this_threads_bins;
     Tag tag = page_map.tag(address_of(block));
-    if (tag == 0 || !bins.is_open()) return deallocate_generally(block, caller);
+    if (tag == 0 || !serves(bins, 0) || !bins.takes_frees())
+        return deallocate_generally(block, caller);
     tag = unmixed_tag(address_of(block), tag);
     const SizeClass size_class = class_of_tag(tag);
     if (tag != no_tag && bins.may_reuse(tag)) return put_into_bin(bins, size_class, block, caller);

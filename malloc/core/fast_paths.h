@@ -3,6 +3,7 @@
 #pragma once
 
 #include "malloc/core/allocator.h"
+#include "malloc/core/guard.h"
 #include "malloc/pages/process_heap.h"
 #include "malloc/small/bins.h"
 
@@ -16,20 +17,22 @@ void deallocate_slowly(void* block, Caller caller) noexcept;
 void make_room_in_bin(Bin bin, Caller caller) noexcept;
 
 // Null if it takes the slow path.
+template <Guard guard = malloc_is_unhooked>
 [[gnu::always_inline]] inline void* allocate_from_bin(Bytes size) {
     Bins& bins = *this_threads_bins;
-    if (bins.serves(size)) [[likely]]
+    if (serves<guard>(bins, size)) [[likely]]
         return bins.pop(class_for(size));
     return bins.pop_from_ration(size, [size] { return class_for(size); });
 }
 
+template <Guard guard = nothing_is_hooked>
 [[gnu::always_inline]] inline void* allocate_from_bin(Bytes size, Bytes alignment) {
     // A size of 0 wraps around to the slow path.
     const bool small = size - 1 < largest_small_block && alignment <= Pages::size;
     Bins& bins = *this_threads_bins;
     if (!small) return nullptr;
     const Bytes rounded = align_up(size, alignment);
-    if (bins.serves(rounded)) [[likely]]
+    if (serves<guard>(bins, rounded)) [[likely]]
         return bins.pop(class_for(rounded, alignment));
     return bins.pop_from_ration(size, [=] { return class_for(rounded, alignment); });
 }
@@ -51,15 +54,15 @@ void make_room_in_bin(Bin bin, Caller caller) noexcept;
 // Whether this is a small block of this thread's that realloc would leave as it is.
 [[gnu::always_inline]] inline bool fits_already(void* block, Bytes size) {
     const Tag tag = page_map.tag(address_of(block));
-    return this_threads_bins->accepts(tag) && suits(block_size(class_of_tag(tag)), size);
+    return accepts(*this_threads_bins, tag) && suits(block_size(class_of_tag(tag)), size);
 }
 
-template <auto slowly = deallocate_slowly>
+template <auto slowly = deallocate_slowly, Guard guard = free_is_unhooked>
 [[gnu::always_inline]] inline void deallocate_fast(void* block) {
     Bins& bins = *this_threads_bins;
     const Tag tag = page_map.tag(address_of(block));
     // One comparison rules out null, large blocks, stray pointers and blocks that must go back.
-    if (!bins.accepts(tag)) [[unlikely]]
+    if (!accepts<guard>(bins, tag)) [[unlikely]]
         return slowly(block, PINMALLOC_CALLER);
     const Bins::Push pushed = bins.push(class_of_tag(tag), block);
     if (pushed == Bins::Push::already_on_top) [[unlikely]]

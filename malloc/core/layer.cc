@@ -5,10 +5,14 @@
 namespace pinmalloc::heap {
 
 void Layer::add(Layer& layer) {
+    add_asleep(layer);
+    close_fast_paths();
+}
+
+void Layer::add_asleep(Layer& layer) {
     layer.inner_ = outermost();
     while (!outermost_.compare_exchange_weak(layer.inner_, &layer)) {
     }
-    close_fast_paths();
 }
 
 void* Layer::allocate(Request request, Caller caller) {

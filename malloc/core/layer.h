@@ -12,6 +12,8 @@ class Layer {
   public:
     // Outside all earlier layers, for good. Blocks from before may still reach it.
     static void add(Layer& layer);
+    // The same for one that is asleep, which leaves the fast paths to go on past it.
+    static void add_asleep(Layer& layer);
     static Layer* outermost() { return outermost_.load(std::memory_order_acquire); }
 
     virtual void* allocate(Request request, Caller caller);

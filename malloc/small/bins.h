@@ -80,15 +80,21 @@ struct Bins {
     static constexpr Address visitors_mark = Address{1} << 63;
 
     bool serves(Bytes size) const { return size < load(size_limit); }
-    // False while a layer or the profiler must see the calls, and for a thread that has been idle.
-    bool is_open() const { return load(size_limit) != 0 && takes_frees(); }
+    // False while a layer must see the calls, and for a thread that has been idle.
     bool takes_frees() const { return load(accepted[0]) != no_tag; }
     bool accepts(Tag tag) const { return load(accepted[class_of_tag(tag)]) == tag; }
+
+    // While the fast paths are guarded, `serves` and `accepts` refuse all, and these answer
+    // instead.
+    bool serves_behind_guard(Bytes size) const { return size < load(guarded_size_limit); }
+    bool accepts_behind_guard(Tag tag) const {
+        return load(accepted[class_of_tag(tag)]) == (tag | guard_flag);
+    }
 
     // A few tiny blocks from another heap may lie beside ones that another thread writes hard to.
     // A thread that has freed many is likely to get their neighbours too, and here they are hot.
     bool may_reuse(Tag tag) {
-        if (accepts(tag)) return true;
+        if (accepts(tag) || accepts_behind_guard(tag)) return true;
         if (left_to_send_home == 0)
             return differ_only_in_heap(load(accepted[class_of_tag(tag)]), tag);
         --left_to_send_home;
@@ -143,6 +149,7 @@ struct Bins {
     }();
     unsigned left_to_send_home = 0;
     Bytes size_limit = 0;
+    Bytes guarded_size_limit = 0;
     Bytes ration = 0;  // At most `largest_small_block`.
 };
 

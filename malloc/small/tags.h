@@ -8,6 +8,9 @@ namespace pinmalloc::heap {
 
 // Set while the slab still holds blocks of a class that it had before. No bin accepts such a tag.
 constexpr Tag mixed_flag = Tag{1} << 31;
+// No slab's tag has this flag. In a thread's bins it marks those that are accepted behind the
+// guard.
+constexpr Tag guard_flag = Tag{1} << 30;
 // No slab has this tag.
 constexpr Tag no_tag = ~Tag{0};
 
@@ -15,7 +18,7 @@ constexpr unsigned heap_shift = 15;
 
 // `heap` is a heap's number, or 0 where any thread of the node may cache the blocks.
 constexpr Tag make_tag(unsigned heap, unsigned node, SizeClass size_class) {
-    return heap << heap_shift | (node + 1) << 8 | static_cast<Tag>(size_class);
+    return (heap << heap_shift) % guard_flag | (node + 1) << 8 | static_cast<Tag>(size_class);
 }
 
 constexpr bool differ_only_in_heap(Tag one, Tag other) {

@@ -192,14 +192,14 @@ void ThreadCache::resize(Bin bin, std::size_t capacity) {
 
 // ---- Going idle, and coming back ----
 
-void ThreadCache::start(SlabHeap& heap, bool accepts_frees, EmptiedSpans& emptied) {
+void ThreadCache::start(SlabHeap& heap, Tag closing, EmptiedSpans& emptied) {
     remove_marks();
     const bool keeps_node = heap_ == nullptr || heap_->node() == heap.node();
     heap_ = &heap;
     left_to_send_home = blocks_sent_home_before_reuse;
     for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
         if (!keeps_node) flush_all_but(size_class, 0, emptied);
-        accepted[size_class] = accepts_frees ? heap.tag_for(size_class) : no_tag;
+        accepted[size_class] = heap.tag_for(size_class) | closing;
     }
     // The capacities are still those from before, which spares a new thread the time to earn them.
     while (!budget.cover(capacity_bytes_)) {
@@ -266,8 +266,8 @@ void ThreadCache::go_idle() {
     state_.store(State::idle, std::memory_order_relaxed);
 }
 
-void ThreadCache::close_to_frees() {
-    for (Tag& tag : accepted) std::atomic_ref(tag).store(no_tag, std::memory_order_relaxed);
+void ThreadCache::close_to_frees(Tag closing) {
+    for (Tag& tag : accepted) std::atomic_ref(tag).store(tag | closing, std::memory_order_relaxed);
 }
 
 void ThreadCache::add_counts(SlabCounts& counts) {

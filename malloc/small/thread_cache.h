@@ -40,14 +40,15 @@ class ThreadCache : public BinsWithSlots {
     SlabHeap* heap() const { return heap_; }
 
     // For the owner. A cache that is idle, or moves to another heap, starts again.
-    void start(SlabHeap& heap, bool accepts_frees, EmptiedSpans& emptied);
+    // `closing` is added to each tag that the bins accept: nothing, `guard_flag` or `no_tag`.
+    void start(SlabHeap& heap, Tag closing, EmptiedSpans& emptied);
     // Whether the owner has made no call since this was last asked.
     bool has_been_quiet();
     // Returns whether there was any block. bins.h gives the protocol of these two.
     bool mark_bins();
     void drain_marked_bins(EmptiedSpans& emptied);
     void go_idle();
-    void close_to_frees();
+    void close_to_frees(Tag closing = no_tag);
 
     // Counts the blocks in the bins as free.
     void add_counts(SlabCounts& counts);

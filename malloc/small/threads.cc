@@ -28,8 +28,14 @@ constinit List<ThreadCache> running;  // Longest since a sweep first.
 constinit List<ThreadCache> idle;
 constinit unsigned running_count = 0;
 constinit bool fences_are_prepared = false;
-constinit bool accepts_frees = true;
-constinit Bytes size_limit = largest_small_block + 1;
+
+// How far the fast paths are open.
+struct Opening {
+    Bytes size_limit = 0;
+    Bytes guarded_size_limit = 0;
+    Tag closing = 0;
+};
+constinit Opening opening{.size_limit = largest_small_block + 1};
 
 constinit std::atomic<Time> last_sweep{};
 
@@ -57,8 +63,22 @@ void start(ThreadCache& cache, unsigned node, EmptiedSpans& emptied) {
         running.push_back(&cache);
         count_running(1);
     }
-    cache.size_limit = size_limit;
-    cache.start(*heap, accepts_frees, emptied);
+    cache.size_limit = opening.size_limit;
+    cache.guarded_size_limit = opening.guarded_size_limit;
+    cache.start(*heap, opening.closing, emptied);
+}
+
+// An owner reads its limits and its tags without synchronisation, and is right with either value.
+void narrow_to(Opening narrower) {
+    PINMALLOC_ASSERT(mutex.held() && narrower.size_limit == 0);
+    opening = narrower;
+    for (const List<ThreadCache>* list : {&running, &idle}) {
+        for (ThreadCache* cache : *list) {
+            std::atomic_ref(cache->size_limit).store(0);
+            std::atomic_ref(cache->guarded_size_limit).store(opening.guarded_size_limit);
+            cache->close_to_frees(opening.closing);
+        }
+    }
 }
 
 void make_idle(ThreadCache& cache) {
@@ -152,20 +172,21 @@ void choose_heap(ThreadCache& cache) {
 
 bool could_have_better_heap(const SlabHeap& heap) { return heaps.has_better(heap, current_node()); }
 
-// An owner reads its limit and its tags without synchronisation, and is right with either value.
-void close_allocation_fast_path() {
+void close_fast_paths() {
     const Locked locked(mutex);
-    size_limit = 0;
-    for (const List<ThreadCache>* list : {&running, &idle}) {
-        for (ThreadCache* cache : *list) std::atomic_ref(cache->size_limit).store(0);
-    }
+    narrow_to({.closing = no_tag});
 }
 
-void close_fast_paths() {
-    close_allocation_fast_path();
+// The profiler's rations know nothing of the guard, so these two together close everything.
+void close_allocation_fast_path() {
     const Locked locked(mutex);
-    accepts_frees = false;
-    for (ThreadCache* cache : running) cache->close_to_frees();
+    narrow_to({.closing = opening.closing != 0 ? no_tag : 0});
+}
+
+void guard_fast_paths() {
+    const Locked locked(mutex);
+    const Bytes limit = std::max(opening.size_limit, opening.guarded_size_limit);
+    narrow_to({.guarded_size_limit = limit, .closing = limit != 0 ? guard_flag : no_tag});
 }
 
 void* allocate_apart(const void* like) {

@@ -23,6 +23,8 @@ bool could_have_better_heap(const SlabHeap& heap);
 void close_fast_paths();
 // The same for allocations alone.
 void close_allocation_fast_path();
+// Makes each call ask first whether it may take the fast path: see malloc/core/guard.h.
+void guard_fast_paths();
 
 // A block of the same class as the small block `like`, from a heap that no thread owns, so that a
 // free of it takes the slow path on any thread. Null if memory has run out.

@@ -57,7 +57,7 @@ static void* refuse(size_t size, const void* caller) {
     return NULL;
 }
 
-/* A hook that no object refers to is heeded only if the hook layer has been added in vain. */
+/* A hook that no object refers to is heeded only if the fast paths are guarded in vain. */
 static void set_hook_by_name(void) {
     *(void* volatile*)dlsym(RTLD_DEFAULT, "__malloc_hook") = refuse;
     EXPECT(malloc(1 << 20) != NULL);

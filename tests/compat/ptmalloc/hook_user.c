@@ -74,6 +74,28 @@ static void initialize(void) {
 void (*__MALLOC_HOOK_VOLATILE __malloc_initialize_hook)(void) = initialize;
 #endif
 
+/* Each hook is set alone, when the thread's bins could serve the call. */
+static void use_each_alone(void) {
+    const size_t calls_before = calls;
+    void* block = malloc(128);
+    free(memalign(128, 128));
+    __malloc_hook = on_malloc;
+    void* plain = malloc(128);
+    set_hooks(0);
+    __free_hook = on_free;
+    free(plain);
+    set_hooks(0);
+    __memalign_hook = on_memalign;
+    void* aligned = memalign(128, 128);
+    set_hooks(0);
+    __realloc_hook = on_realloc;
+    block = realloc(block, 127);
+    set_hooks(0);
+    free(aligned);
+    free(block);
+    EXPECT(calls == calls_before + 4);
+}
+
 int use_hooks(void) {
 #ifdef FROM_THE_START
     EXPECT(in_use_at_first == 0);
@@ -99,6 +121,7 @@ int use_hooks(void) {
     cfree(copy);
     EXPECT(live_blocks == live_before && calls == calls_before + 9);
     set_hooks(0);
+    use_each_alone();
     return 0;
 }
 

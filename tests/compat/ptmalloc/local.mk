@@ -14,4 +14,4 @@ EXTRA_DIST += \
     tests/compat/ptmalloc/deep_host.c tests/compat/ptmalloc/deep_plugin.c \
     tests/compat/ptmalloc/hook_user.c \
     tests/compat/ptmalloc/libc_handle.py tests/compat/ptmalloc/look_up.c \
-    tests/compat/ptmalloc/probe.c
+    tests/compat/ptmalloc/pairs.c tests/compat/ptmalloc/probe.c

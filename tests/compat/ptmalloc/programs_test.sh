@@ -66,6 +66,22 @@ hooks_work_in_a_plugin() {
     ./deep_host hooks ./hooks.so
 }
 
+# instructions FLAG...: what the loop of pairs.c takes.
+instructions() {
+    build pairs pairs.c -O2 "${shared[@]}" "$@"
+    valgrind -q --tool=callgrind --callgrind-out-file=counts --toggle-collect=make_pairs ./pairs
+    sed -n 's/^summary: //p' counts
+}
+
+# keeps_fast_paths FLAG: closed, they take five times as many instructions.
+keeps_fast_paths() {
+    local plain guarded
+    plain=$(instructions)
+    guarded=$(instructions "$1")
+    echo "$plain instructions, and $guarded with $1"
+    ((guarded > plain && guarded < 2 * plain))
+}
+
 # finds_ours ROAD...: each in a process that has made no other search.
 finds_ours() { for road; do ./look_up "$road" "$libc_version"; done; }
 
@@ -115,6 +131,8 @@ fi
 build deep_host deep_host.c "${shared[@]}" -ldl
 build deep.so deep_plugin.c -shared -fPIC -Wl,-z,lazy
 check "a program that refers to no hook gets no layer" ./deep_host no_hooks ./deep.so
+check_with valgrind "a hook that is not set leaves the fast paths open" keeps_fast_paths -DNAMES_HOOK
+check_with valgrind "so does a wrapper of malloc" keeps_fast_paths -DWRAPS_MALLOC
 check "hooks that a plug-in sets" hooks_work_in_a_plugin
 check "blocks pass to and from an RTLD_DEEPBIND plug-in" ./deep_host exchange ./deep.so
 check "and one that is bound lazily" ./deep_host lazy ./deep.so
