@@ -62,9 +62,7 @@ include base/local.mk
 include elf/local.mk
 include dispatch/local.mk
 include hooks/local.mk
-if MANAGER_BUNDLED
 include malloc/local.mk
-endif
 include insight/local.mk
 include runtime/local.mk
 include cache/local.mk

@@ -3,6 +3,7 @@
 
 #include <linux/membarrier.h>
 
+#include "base/clock.h"
 #include "base/raw_syscall.h"
 
 namespace pinmalloc {
@@ -16,6 +17,12 @@ inline bool prepare_fences() {
 inline bool fence_all_threads() {
     const auto fence = [] { return kernel(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0; };
     return fence() || (prepare_fences() && fence());
+}
+
+// For when a filter has come to refuse that call. No store stays unseen for this long.
+inline void outlast_stores() {
+    constexpr std::chrono::milliseconds long_enough(20);
+    for (const Time end = now() + long_enough; now() < end;) sleep_for(long_enough);
 }
 
 }  // namespace pinmalloc

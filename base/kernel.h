@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "base/units.h"
+
 namespace pinmalloc {
 
 inline bool linux_is_before(const char* release) {
@@ -17,5 +19,8 @@ inline bool fork_takes_pinned_pages() { return linux_is_before("5.12"); }
 
 // A ring's buffer stays charged for about a second after its slot is emptied.
 inline bool rings_unpin_late() { return linux_is_before("6.4"); }
+
+// What one page of page tables maps.
+inline Bytes huge_page_bytes() { return page_size() / sizeof(std::uint64_t) * page_size(); }
 
 }  // namespace pinmalloc

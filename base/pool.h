@@ -32,6 +32,13 @@ class Arena {
         return place != nullptr ? new (place) T : nullptr;
     }
 
+    template <typename T>
+    T* make_array(std::size_t count) {
+        PINMALLOC_ASSERT(count * sizeof(T) <= first_chunk_size);
+        void* place = allocate(count * sizeof(T), std::max<Bytes>(alignof(T), 64));
+        return place != nullptr ? new (place) T[count] : nullptr;
+    }
+
     bool holds(const void* object) const;
 
   private:

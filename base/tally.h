@@ -32,15 +32,19 @@ struct Tally {
     Counter uncached_private{0};
     Counter uncached_over_budget{0};
     Counter uncached_during_release{0};
-    Counter pinned_bytes{0};
-    Counter peak_pinned_bytes{0};
 
-    void add_pinned(std::int64_t bytes) {
-        const std::uint64_t pinned = pinned_bytes += bytes;
-        std::uint64_t peak = peak_pinned_bytes;
-        while (pinned > peak && !peak_pinned_bytes.compare_exchange_weak(peak, pinned)) {
+    struct Gauge {
+        Counter now{0};
+        Counter peak{0};
+
+        void add(std::int64_t change) {
+            const std::uint64_t sum = now += change;
+            for (std::uint64_t seen = peak; sum > seen && !peak.compare_exchange_weak(seen, sum);) {
+            }
         }
-    }
+    };
+    Gauge pinned_bytes;
+    Gauge pool_bytes;
 };
 
 // libpinmalloc's. Our other libraries reach it through the private table.

@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += cache/libcore.la
 cache_libcore_la_CXXFLAGS = $(LIBRARY_CXXFLAGS) $(URING_CFLAGS) $(VERBS_CFLAGS)
 cache_libcore_la_SOURCES = \
     cache/api/api.cc \
+    cache/api/pool.cc \
     cache/core/cache.cc cache/core/cache.h \
     cache/core/drop.cc cache/core/drop.h \
     cache/core/entry.h \
@@ -11,12 +12,15 @@ cache_libcore_la_SOURCES = \
     cache/core/hit.cc cache/core/hit.h \
     cache/core/miss.cc cache/core/miss.h \
     cache/core/monitor.cc cache/core/monitor.h \
+    cache/core/piece.h \
     cache/core/posted_releases.h \
     cache/core/process.cc cache/core/process.h \
     cache/core/reader_slots.cc cache/core/reader_slots.h \
     cache/core/registry.cc cache/core/registry.h \
     cache/core/side_thread.cc cache/core/side_thread.h \
-    cache/core/tree.h
+    cache/core/tree.h \
+    cache/pool/pieces.cc cache/pool/pieces.h \
+    cache/pool/pool.cc cache/pool/pool.h
 
 if HAVE_URING
 cache_libcore_la_SOURCES += \
@@ -32,7 +36,8 @@ cache_libcore_la_SOURCES += cache/backends/no_verbs.cc
 endif
 
 lib_LTLIBRARIES += libpinmalloc-cache.la
-pkginclude_HEADERS += include/pinmalloc/cache.h include/pinmalloc/hold.hpp
+pkginclude_HEADERS += include/pinmalloc/cache.h include/pinmalloc/hold.hpp \
+    include/pinmalloc/pool.h include/pinmalloc/pool.hpp
 pkgconfig_DATA += pinmalloc-cache.pc
 libpinmalloc_cache_la_SOURCES =
 libpinmalloc_cache_la_LIBADD = cache/libcore.la base/libbase.la libpinmalloc.la

@@ -1,6 +1,7 @@
 #include "dispatch/participants.h"
 
 #include "base/mutex.h"
+#include "dispatch/dispatcher.h"
 #include "dispatch/watchers.h"
 
 namespace pinmalloc {
@@ -26,6 +27,12 @@ bool this_thread_holds_a_lock() {
     bool found = !held_locks.empty();
     for_each_participant([&](Participant& each) { found = found || each.holds_lock(); });
     return found;
+}
+
+bool trim_participants() {
+    bool any = false;
+    if (heap_may_release()) for_each_participant([&](Participant& each) { any |= each.trim(); });
+    return any;
 }
 
 bool registration_in_use(Range bytes) {

@@ -20,6 +20,10 @@ struct Participant {
     // Called by each quiesce, after it has set `keep_nothing` and while the gate is still open: a
     // thread that is held back may own a lock that deregistering needs.
     void (*drop_idle)() = [] {};
+    // Called by malloc_trim. Returns whether it has released anything.
+    bool (*trim)() = [] { return false; };
+    // The process has lost its pins. Other threads are stopped, perhaps inside a lock.
+    void (*after_restart)() = [] {};
     // Whether this thread is inside one of its locks, which a signal handler has then interrupted.
     bool (*holds_lock)() = [] { return false; };
     // Whether somebody has acquired a registration for any of these bytes, and not put it back.
@@ -49,6 +53,9 @@ void for_each_participant(Visit visit, Participant* first = newest_participant()
 
 // Of any of our libraries. Only a signal handler, or a wrapper of libc, can find this true.
 bool this_thread_holds_a_lock();
+
+// Gives each its turn, if this is a moment at which the heap may release.
+bool trim_participants();
 
 // It stops every cache for a moment, but allocates nothing.
 bool registration_in_use(Range bytes);

@@ -19,6 +19,7 @@ using detail::spare;
 constexpr unsigned records_to_try = 8;
 
 constinit Arena arena;
+constinit std::atomic<unsigned> records_made{0};
 constinit std::atomic<bool> spare_is_lent{false};
 constinit std::atomic<ThreadRecord*> next_to_try{nullptr};
 
@@ -38,6 +39,7 @@ ThreadRecord* take_from_exited_thread() {
 ThreadRecord* make_record() {
     ThreadRecord* record = arena.make<ThreadRecord>();
     if (record == nullptr) return nullptr;
+    record->number = ++records_made;
     record->lifeline.reset();
     record->lifeline.try_hold();
     record->next = thread_records.newest;

@@ -32,6 +32,7 @@ struct alignas(128) ThreadRecord {
     void* cache_slot = nullptr;  // The registration cache's. It passes on with the record.
     void* verbs_slot = nullptr;  // The same, for the shim.
     std::uint64_t registrations_lost = 0;  // To this thread's releases, for the profiler.
+    unsigned number = 0;                   // From 1, for tables that have a row for each thread.
     std::array<char, 400> reason{};
     Lifeline lifeline;
     ThreadRecord* next = nullptr;

@@ -1,6 +1,7 @@
 # The heap replaces no function of libc, so tests can link it as plain objects. api/ does that.
-noinst_LTLIBRARIES += malloc/libheap.la malloc/libnew.la
-libpinmalloc_la_LIBADD += malloc/libheap.la malloc/libnew.la
+# Pools are made of its parts, so it is built with every memory manager.
+noinst_LTLIBRARIES += malloc/libheap.la
+libpinmalloc_la_LIBADD += malloc/libheap.la
 
 malloc_libheap_la_CXXFLAGS = $(LIBRARY_CXXFLAGS)
 malloc_libheap_la_SOURCES = \
@@ -36,6 +37,9 @@ malloc_libheap_la_SOURCES = \
     malloc/pages/release.cc \
     malloc/pages/retention.cc malloc/pages/retention.h \
     malloc/pages/span.h \
+    malloc/pool/calls.cc malloc/pool/calls.h \
+    malloc/pool/pool_cache.h \
+    malloc/pool/pool_heap.cc malloc/pool/pool_heap.h \
     malloc/small/bins.h \
     malloc/small/bitmap.h \
     malloc/small/cache_budget.h \
@@ -62,9 +66,13 @@ malloc_libheap_la_SOURCES = \
     malloc/system/residency.cc malloc/system/residency.h \
     malloc/system/topology.cc malloc/system/topology.h
 
+if MANAGER_BUNDLED
+noinst_LTLIBRARIES += malloc/libnew.la
+libpinmalloc_la_LIBADD += malloc/libnew.la
 malloc_libnew_la_CXXFLAGS = $(LIBRARY_CXXFLAGS) -fexceptions -fsized-deallocation
 malloc_libnew_la_SOURCES = malloc/api/new_delete.cc
 libpinmalloc_la_SOURCES += malloc/api/cxx_runtime.cc malloc/api/cxx_runtime.h
 
 export_lists += malloc/api/exports.txt
 libpinmalloc_la_SOURCES += malloc/api/malloc.cc malloc/layers/bystander.cc malloc/layers/bystander.h
+endif

@@ -91,6 +91,7 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     .is_watching = is_watching,
     .hides_pages_from_children = hooks::hides_pages_from_children,
     .pinnable_around = memory_manager::pinnable_around,
+    .pools = &heap::pool_calls,
     .listen_for_objects = hooks::listen_for_objects,
     .feed_stacks =
         [] {

@@ -11,10 +11,6 @@
 namespace pinmalloc::memory_manager {
 namespace {
 
-// After ibv_fork_init, libibverbs keeps whatever it registers from a forked child, which would then
-// lack the blocks that a registration has grown over. Only its advice shows that this is in force.
-constinit std::atomic<bool> any_kept_from_forks{false};
-
 // Symbols cannot tell: a profiler in front of us may pass calls on, and RTLD_DEEPBIND gives us a
 // view of our own. tsearch shows a block that libc has allocated, and tdelete has libc free it.
 bool heap_serves_libc() {
@@ -63,12 +59,9 @@ bool holds(Range range) {
 }
 
 Range pinnable_around(Range pages, Range window) {
-    return holds(pages) && !any_kept_from_forks ? heap::resident_around(pages, window) : Range{};
+    return holds(pages) ? heap::resident_around(pages, window) : Range{};
 }
 
-void note_mark(Range range, Mark mark) {
-    if (mark == Mark::fork && holds(Range::at(range.begin, 1))) any_kept_from_forks = true;
-    heap::process_heap.marks().note(range, mark);
-}
+void note_mark(Range range, Mark mark) { heap::process_heap.marks().note(range, mark); }
 
 }  // namespace pinmalloc::memory_manager

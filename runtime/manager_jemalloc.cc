@@ -13,6 +13,7 @@
 #include "base/attributes.h"
 #include "base/text.h"
 #include "dispatch/dispatcher.h"
+#include "dispatch/participants.h"
 #include "hooks/patch/patcher.h"
 #include "runtime/memory_manager.h"
 
@@ -148,5 +149,6 @@ PINMALLOC_EXPORT int malloc_trim(size_t /*pad*/) noexcept {
     const Bytes before = memory_manager::counter(PINMALLOC_RELEASED_BYTES);
     mallctl("thread.tcache.flush", nullptr, nullptr, nullptr, 0);
     mallctl(format_text("arena.%d.purge", MALLCTL_ARENAS_ALL).data(), nullptr, nullptr, nullptr, 0);
-    return memory_manager::counter(PINMALLOC_RELEASED_BYTES) != before ? 1 : 0;
+    return trim_participants() || memory_manager::counter(PINMALLOC_RELEASED_BYTES) != before ? 1
+                                                                                              : 0;
 }

@@ -9,6 +9,7 @@
 #include "dispatch/thread_record.h"
 #include "elf/new_objects.h"
 #include "hooks/calls/entry.h"
+#include "malloc/pool/calls.h"
 
 namespace pinmalloc {
 
@@ -31,6 +32,7 @@ struct PrivateTable {
     bool (*is_watching)(Watcher watcher);
     bool (*hides_pages_from_children)();                  // See hooks/calls/effects.h.
     Range (*pinnable_around)(Range pages, Range window);  // See runtime/memory_manager.h.
+    const heap::PoolCalls* pools;
     void (*listen_for_objects)(elf::ObjectListener& listener);
     // Does what PINMALLOC_MPI does, and names the stacks that are fed. For `doctor`.
     Text (*feed_stacks)();

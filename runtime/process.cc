@@ -163,6 +163,7 @@ void watch_forks() {
 void after_restart() {
     prepare_fences();
     if constexpr (is_bundled) heap::process_heap.after_restart();
+    for_each_participant([](Participant& each) { each.after_restart(); });
 }
 
 }  // namespace

@@ -104,7 +104,10 @@ PINMALLOC_EXPORT int pinmalloc_cache_destroy(pinmalloc_cache* cache) {
     return cache != nullptr ? destroy(*cache) : 0;
 }
 
-PINMALLOC_EXPORT void pinmalloc_cache_flush(pinmalloc_cache* cache) { flush(cache); }
+PINMALLOC_EXPORT void pinmalloc_cache_flush(pinmalloc_cache* cache) {
+    shrink_pools.load()(cache);
+    flush(cache);
+}
 
 PINMALLOC_EXPORT size_t pinmalloc_cache_counter(pinmalloc_cache* cache,
                                                 pinmalloc_cache_counter_id id) {

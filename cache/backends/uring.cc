@@ -47,6 +47,7 @@ void split_huge_pages_at_ends(Range buffer) {
     constexpr int cold = 20;            // MADV_COLD
     constexpr int populate_write = 23;  // MADV_POPULATE_WRITE
     const Range pages = buffer.whole_pages();
+    if ((pages.begin | pages.end) % huge_page_bytes() == 0) return;
     for (const Address page : {pages.begin, pages.end - page_size()}) {
         kernel(SYS_madvise, page, page_size(), populate_write);
         kernel(SYS_madvise, page, page_size(), cold);

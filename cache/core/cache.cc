@@ -81,6 +81,8 @@ Cache* create(const Device& device, const pinmalloc_cache_limits* limits) {
 }
 
 int destroy(Cache& cache) {
+    if (const std::size_t pools = (RegistryLock(cache), cache.contents.pools))
+        return to_status(explain(EBUSY, "%zu of the cache's pools have not been destroyed", pools));
     flush(&cache, Wait::fully);
     if (const int error = explain_what_is_left(cache)) return to_status(error);
     const Device& device = cache.device;

@@ -38,6 +38,7 @@ struct Contents {
     List<Entry> refused;
     Load load;  // Every entry, from registering to dropping.
     std::size_t dropping = 0;
+    std::size_t pools = 0;
     Bytes growth_credit = 0;
     std::atomic<std::size_t> hits{0};  // Add those in the reader slots.
     std::size_t misses = 0;
@@ -88,6 +89,12 @@ struct pinmalloc_cache {
                 {bytes.begin & ~mask, (bytes.end + mask) & ~mask},
                 access & ~PINMALLOC_ACCESS_VOUCHED,
                 is_exact(access)};
+    }
+
+    // The one that would make this entry.
+    Request request_for(const Entry& entry) const {
+        return entry.is_for_piece() ? Request{entry.range(), entry.range(), entry.access(), true}
+                                    : request_for(entry.range(), entry.access());
     }
 
     // Neighbouring pages get neighbouring hints, which keeps the table's touched part small.

@@ -138,6 +138,7 @@ void flush(Cache* cache_or_all, Wait wait) {
 
 void flush_for_quiesce() {
     const SlowPath slow_path;
+    shrink_pools.load()(nullptr);
     withdraw_all(nullptr);
     drop_doomed({});
 }

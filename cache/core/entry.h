@@ -10,6 +10,7 @@
 namespace pinmalloc::cache {
 
 using Cache = ::pinmalloc_cache;
+struct Piece;
 
 // Logical time, for finding the least recently used.
 using Tick = Address;
@@ -29,20 +30,27 @@ struct Request {
         PINMALLOC_ACCESS_REMOTE_WRITE | PINMALLOC_ACCESS_REMOTE_READ |
         PINMALLOC_ACCESS_REMOTE_ATOMIC | PINMALLOC_ACCESS_MW_BIND | flush_rights;
 
+    // In an `access`, it stands for a piece of a pool. The bit is free, since no request keeps it.
+    static constexpr unsigned whole_piece = PINMALLOC_ACCESS_VOUCHED;
+
     Range bytes;
-    Range least;  // What its registration must cover: the pages, or else just the bytes.
+    Range least;  // What its registration must cover: a piece, the pages, or else just the bytes.
     unsigned access = 0;
     // A remote key reaches all of its registration, so that must be just what was asked for. And
     // where a device refuses overlaps, a wider one would block its neighbours while it is held.
     bool exact = (access & remote_rights) != 0;
-    Range pages() const { return bytes.whole_pages(); }
+    Range pages() const { return least.whole_pages(); }
+    bool is_for_piece() const { return (access & whole_piece) != 0; }
     bool is_private() const { return (access & PINMALLOC_ACCESS_PRIVATE) != 0; }
     unsigned rights() const { return access & ~unsigned{PINMALLOC_ACCESS_PRIVATE}; }
 
     bool is_served_by(Range registered, unsigned rights) const {
-        if (exact) return registered == least && rights == access;
-        return registered.contains(least) &&
-               (rights == access || rights == (access | PINMALLOC_ACCESS_LOCAL_WRITE));
+        if (!exact && (rights == access || rights == (access | PINMALLOC_ACCESS_LOCAL_WRITE)))
+            return registered.contains(least);
+        if ((rights & whole_piece) == 0) return exact && registered == least && rights == access;
+        // A piece holds nothing but its pool's blocks, which were all given these rights.
+        constexpr unsigned optional = remote_rights | PINMALLOC_ACCESS_LOCAL_WRITE | whole_piece;
+        return registered.contains(least) && (access | (rights & optional)) == rights;
     }
 };
 
@@ -77,6 +85,7 @@ struct alignas(64) Entry {
     std::atomic<bool> awaited{false};  // Each put must tell the registry.
     TreeNode<Entry> by_request;        // Grouped by access.
     Trail trail;
+    Piece* owner = nullptr;  // Whose blocks have this entry's key.
 
     alignas(64) std::atomic<std::size_t> shared_holds{0};  // Those that no reader slot counts.
     std::uint64_t last_readers = 0;                        // What `readers` was when it retired.
@@ -92,6 +101,7 @@ struct alignas(64) Entry {
 
     Range range() const { return by_request.key(); }
     unsigned access() const { return by_request.group; }
+    bool is_for_piece() const { return (access() & Request::whole_piece) != 0; }
     Bytes pinned_bytes() const { return range().whole_pages().size(); }
     bool serves(const Request& request) const { return request.is_served_by(range(), access()); }
     bool is_inherited() const { return born_in != generation; }

@@ -121,7 +121,7 @@ int explain_refusal(const Cache& cache, const Request& request, int code) {
                        lockable / 1_KiB);
     }
     return explain(code, "%s refused %zu bytes at %p with access %#x: %s", cache.device.name, size,
-                   address, request.rights(), strerror(code));
+                   address, request.rights() & ~Request::whole_piece, strerror(code));
 }
 
 }  // namespace pinmalloc::cache

@@ -16,6 +16,9 @@ int explain_no_memory();
 int explain_full_cache(const Cache& cache, const Request& request, Load load);
 int explain_refusal(const Cache& cache, const Request& request, int code);
 
+// A refusal that evicting may cure.
+inline bool is_lack_of_room(int code) { return code == ENOMEM || code == ENOSPC || code == EAGAIN; }
+
 bool is_mapped(Range pages);
 
 inline int to_status(int code) {

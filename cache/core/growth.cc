@@ -92,7 +92,8 @@ Growth::Growth(const Cache& cache, const Request& request)
         longest_request_ = std::max(longest_request_, trail.longest_request / 16 * 15);
         longest = std::max(longest, range.size());
     }
-    if (close_misses_ < exact_misses) return;
+    // After ibv_fork_init, a forked child would lack the blocks that it has grown over.
+    if (close_misses_ < exact_misses || libpinmalloc.hides_pages_from_children()) return;
     const unsigned doublings = (close_misses_ - exact_misses) / 2;
     Range window = widened(pages_, std::min(first_reach << doublings, 2 * longest));
     if (before != nullptr)

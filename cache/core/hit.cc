@@ -56,6 +56,7 @@ bool search_and_hit(Cache& cache, const Request& request, pinmalloc_registration
     Entry* hinted = hint;
     if (hinted != nullptr && try_hit(*slot, cache, *hinted, request, registration)) return true;
     Entry* found = cache.search(request);
+    if (found == nullptr) found = cache.search(registry.widened_to_piece(request));
     if (found == nullptr) return false;
     hint = found;
     // A hit that backs out may call a back end, and that may have taken the last spare hold.

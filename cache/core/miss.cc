@@ -30,9 +30,14 @@ using Reason = Tally::Counter Tally::*;
 
 class Miss : Immovable {
   public:
-    Miss(ReaderSlot& slot, Cache& cache, const Request& request, bool vouched,
+    Miss(ReaderSlot& slot, Cache& cache, const Request& request, bool vouched, Piece* owner,
          pinmalloc_registration& result)
-        : slot_(slot), cache_(cache), request_(request), vouched_(vouched), result_(result) {}
+        : slot_(slot),
+          cache_(cache),
+          asked_(request),
+          vouched_(vouched),
+          owner_(owner),
+          result_(result) {}
 
     // Only a miss that has failed still has the hold that it set aside.
     ~Miss() {
@@ -54,10 +59,12 @@ class Miss : Immovable {
   private:
     enum class Step {
         done,
+        plan_again,
         no_memory,
         full,
         make_room,
         trim_budget,
+        ask_pools,
         clear_overlaps,
         register_entry
     };
@@ -79,24 +86,29 @@ class Miss : Immovable {
         if (may_grow() && !std::exchange(surveyed_, true)) growth_ = Growth(cache_, request_);
         switch (plan()) {
             case Step::done: return 0;
+            case Step::plan_again: return again;
             case Step::no_memory: return explain_no_memory();
             case Step::full:
                 for (; refused_tried_ < load_.count; ++refused_tried_) {
                     if (retry_refused()) return again;
                 }
+                if (ask_pools(&cache_)) return again;
                 return explain_full_cache(cache_, request_, load_);
             case Step::make_room:
                 past_limits_ = !drop_doomed_and_wait({.cache = &cache_});
                 return again;
             case Step::trim_budget: drop_doomed({.range = evicted_}); return again;
+            case Step::ask_pools: ask_pools(nullptr); return again;
             case Step::clear_overlaps: clear_overlaps(); return again;
             case Step::register_entry: break;
         }
-        if (not_kept_ == nullptr && !vouched_) cover_ = monitor::cover(entry_->range());
+        const bool needs_watching = !request_.is_for_piece();
+        if (not_kept_ == nullptr && needs_watching && !vouched_)
+            cover_ = monitor::cover(entry_->range());
         const int error = call_backend();
         // Whatever the refusal's code was, clearing the overlaps has cured it.
         if (error == 0 && clearings_ != 0) cache_.refuses_overlaps = 1;
-        if (error == 0 && not_kept_ == nullptr) not_kept_ = second_thoughts();
+        if (error == 0 && not_kept_ == nullptr && needs_watching) not_kept_ = second_thoughts();
         const bool done = conclude(error);
         drop_doomed({.cache = &cache_});
         if (done) return 0;
@@ -110,6 +122,7 @@ class Miss : Immovable {
     Step plan() {
         const RegistryLock lock(cache_);
         if (!reserve_hold()) return Step::no_memory;
+        request_ = widened();
         if (Entry* entry = find_entry()) {
             count_hit(slot_, cache_);
             lend(*entry);
@@ -123,22 +136,48 @@ class Miss : Immovable {
         if (!load_.plus(size).within(cache_.limit) && !std::exchange(past_limits_, false)) {
             const bool room_is_coming =
                 !cache_.contents.doomed.empty() || (cache_.contents.dropping != 0 && !nested_);
-            return room_is_coming || registry.evict_from(cache_) != nullptr ? Step::make_room
-                                                                            : Step::full;
+            if (room_is_coming || registry.evict_from(cache_) != nullptr) return Step::make_room;
+            return give_up_piece() ? Step::plan_again : Step::full;
         }
         if (!fits_budget(size) && Load{}.plus(size).within(budget()) && !nested_) {
             if (const Entry* evicted = registry.evict_from_all(true)) {
                 evicted_ = evicted->range();
                 return Step::trim_budget;
             }
+            if (is_time_to_ask_pools()) return Step::ask_pools;
         }
+        if (!fits_budget(size) && give_up_piece()) return Step::plan_again;
         begin();
         return Step::register_entry;
+    }
+
+    // In a pool, one registration of the whole piece serves all its blocks, if there can be one.
+    Request widened() const {
+        if (!may_grow_ || owner_ != nullptr) return asked_;
+        const Request whole = registry.widened_to_piece(asked_);
+        const Bytes most = std::min(cache_.limit.bytes, cache_.device.backend.max_length);
+        return whole.least.size() <= most ? whole : asked_;
+    }
+    bool is_widened() const {
+        return request_.least != asked_.least || request_.access != asked_.access;
+    }
+    bool give_up_piece() { return is_widened() && std::exchange(may_grow_, false); }
+
+    bool ask_pools(const Cache* cache_or_all) const {
+        return !nested_ && shrink_pools.load()(cache_or_all);
+    }
+
+    // Asking empties the threads' bins, and a budget may stay full for good.
+    static bool is_time_to_ask_pools() {
+        static constinit Time next{};
+        const Time time = coarse_now();
+        return time >= next && (next = time + 100ms, true);
     }
 
     // Where overlaps are refused, a wider entry that is held anyway is the only way to be served.
     Entry* find_entry() const {
         Entry* found = cache_.search(request_);
+        if (found == nullptr && is_widened()) found = cache_.search(asked_);
         if (found != nullptr || cache_.refuses_overlaps == 0) return found;
         const Request loosely{request_.bytes, request_.least, request_.access};
         return registry.in(State::cached).first_overlapping(request_.pages(), [&](Entry& entry) {
@@ -188,7 +227,7 @@ class Miss : Immovable {
             const Range grown = growth_.choose(cache_, room());
             if (!is_being_released(grown)) range = grown;
         }
-        grown_ = range.size() > request_.pages().size();
+        grown_ = range.size() > request_.pages().size() || is_widened();
         entry_ = &registry.begin_registering(cache_, range, request_.rights());
         growth_.leave_trail(entry_->trail);
         if (not_kept_ == nullptr && is_being_released(range))
@@ -224,9 +263,9 @@ class Miss : Immovable {
         const InBackend in_backend;
         const pinmalloc_backend& backend = cache_.device.backend;
         const Time began = tally != nullptr ? now() : Time{};
-        const int error =
-            backend.register_range(backend.context, entry_->range().pointer(),
-                                   entry_->range().size(), entry_->access(), &entry_->key);
+        const int error = backend.register_range(
+            backend.context, entry_->range().pointer(), entry_->range().size(),
+            entry_->access() & ~Request::whole_piece, &entry_->key);
         if (tally != nullptr) tally->register_nanoseconds += (now() - began).count();
         return error;
     }
@@ -242,22 +281,24 @@ class Miss : Immovable {
         }
         lend(*entry_);
         if (disturbed || participant.keep_nothing) not_kept_ = &Tally::uncached_during_release;
+        if (owner_ != nullptr && !disturbed) not_kept_ = nullptr;  // It is held in any case.
         if (not_kept_ != nullptr) add_to_tally(not_kept_);
         not_kept_ == nullptr ? registry.keep(*entry_, slot_) : registry.retire(*entry_);
         return true;
     }
 
     std::optional<int> recover_from(int error) {
-        const bool lacks_room = error == ENOMEM || error == ENOSPC || error == EAGAIN;
+        const bool lacks_room = is_lack_of_room(error);
         if (lacks_room && refusals_ < most_refusals && is_mapped(request_.pages())) {
             // Caches compete for lockable memory, but ENOSPC speaks of one device's table.
             evict(error == ENOSPC || nested_ ? &cache_ : nullptr, Bytes{1} << refusals_++);
             if (const RegistryLock lock; registry.drops_finished != drops_before_) return again;
+            if (ask_pools(error == ENOSPC ? &cache_ : nullptr)) return again;
         }
         if (!lacks_room && error != EFAULT && clearings_++ < most_clearings &&
             overlapped_another()) {
             if (error == EEXIST) cache_.refuses_overlaps = 1;
-            request_ = cache_.request_for(request_.bytes, request_.access);
+            if (owner_ == nullptr) asked_ = cache_.request_for(asked_.bytes, asked_.access);
             may_overlap_ = true;
             return again;
         }
@@ -296,15 +337,22 @@ class Miss : Immovable {
     void lend(Entry& entry) {
         ++entry.shared_holds;
         note_use(slot_, entry, slot_.signature);
-        cache_.hint_for(request_) = &entry;
+        cache_.hint_for(asked_) = &entry;
+        if (owner_ != nullptr) {
+            entry.owner = owner_;
+            owner_->key = entry.key;
+            owner_->key_is_current = true;
+        }
         slot_.spare_holds.push(std::exchange(hold_, nullptr));
         slot_.lend(entry, nullptr, request_.bytes, result_);
     }
 
     ReaderSlot& slot_;
     Cache& cache_;
-    Request request_;
+    Request asked_;
+    Request request_ = asked_;
     const bool vouched_;
+    Piece* const owner_;
     pinmalloc_registration& result_;
     const bool nested_ = this_thread.backend_calls != 0;
     Hold* hold_ = nullptr;
@@ -329,22 +377,28 @@ class Miss : Immovable {
     bool grown_ = false;
 };
 
-int refuse_or_run(Cache& cache, Range bytes, unsigned access,
+int refuse_or_run(Cache& cache, const Request& request, bool vouched, Piece* owner,
                   pinmalloc_registration& registration) {
-    const SlowPath slow_path;
-    const Request request = cache.request_for(bytes, access);
     if (const int error = explain_impossible(cache, request)) return error;
     ReaderSlot* slot = own_slot();
     if (slot == nullptr) return explain_no_memory();
-    return Miss(*slot, cache, request, (access & PINMALLOC_ACCESS_VOUCHED) != 0, registration)
-        .run();
+    return Miss(*slot, cache, request, vouched, owner, registration).run();
 }
 
 }  // namespace
 
 int acquire_slowly(Cache& cache, Range bytes, unsigned access,
                    pinmalloc_registration& registration) {
-    return to_status(refuse_or_run(cache, bytes, access, registration));
+    const bool vouched = (access & PINMALLOC_ACCESS_VOUCHED) != 0;
+    return to_status([&] {
+        const SlowPath slow_path;
+        return refuse_or_run(cache, cache.request_for(bytes, access), vouched, nullptr,
+                             registration);
+    }());
+}
+
+int acquire_piece(Cache& cache, Piece& piece, pinmalloc_registration& registration) {
+    return refuse_or_run(cache, piece.request_for(piece.range()), true, &piece, registration);
 }
 
 }  // namespace pinmalloc::cache

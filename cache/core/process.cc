@@ -152,6 +152,9 @@ constinit Participant participant{
             flush_for_quiesce();
             monitor::stop();
         },
+    .trim = [] { return shrink_pools.load()(nullptr); },
+    // Not all_addresses, which spares the pools.
+    .after_restart = [] { registry.post_release(everywhere); },
     .holds_lock = holds_lock,
     .is_in_use = is_in_use,
     .step_aside = [](Range range) { notice_unannounced_fork(), monitor::step_aside(range); },

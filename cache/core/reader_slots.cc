@@ -211,9 +211,8 @@ void withdraw_from_readers(Entry& entry) {
     }
     hits_fence_until = now() + while_unused;
     if (hits_fence || (hits_fence = true, fence_all_threads())) return;
-    // A filter has come to refuse the call. No store stays unseen for this long.
     kernel_fences = false;
-    for (const Time end = now() + 20ms; now() < end;) sleep_for(20ms);
+    outlast_stores();
 }
 
 bool looks_held(Entry& entry) { return find_holders(entry) != Holders::none; }
@@ -251,6 +250,8 @@ Range find_held_bytes(Range range, const Cache* cache) {
         const Range bytes{hold->begin, hold->end};
         const Entry* entry = hold->entry;
         if (serial % 2 == 0 || !bytes.overlaps(range) || hold->serial != serial) continue;
+        // A pool's hold on its piece is no use of one block.
+        if (entry->is_for_piece() && bytes == entry->range() && bytes.contains(range)) continue;
         if (cache == nullptr || entry->cache == cache) return bytes;
     }
     return {};

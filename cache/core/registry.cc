@@ -13,12 +13,13 @@ alignas(128) constinit Mutex mutex{LockRank::cache};
 Entry* find_superseded(const Entry& newcomer, unsigned access) {
     const Range range = newcomer.range();
     const Cache* cache = newcomer.cache;
-    const bool exact = cache->request_for(range, access).exact;
+    const bool exact = cache->is_exact(access);
     Entry* old = cache->contents.cached.around(access, {range.begin, exact ? range.end : 0}).second;
-    return old != nullptr && newcomer.serves(cache->request_for(old->range(), old->access()))
-               ? old
-               : nullptr;
+    return old != nullptr && newcomer.serves(cache->request_for(*old)) ? old : nullptr;
 }
+
+// A pool holds its entries, and a piece's pages stay, so what is meant for all entries spares them.
+bool is_unowned(const Entry& entry) { return entry.owner == nullptr; }
 
 }  // namespace
 
@@ -62,6 +63,13 @@ void Registry::post_release(Range range) {
     notices.pending += Notices::each_posted;
 }
 
+Request Registry::widened_to_piece(const Request& request) const {
+    const Piece* piece = pieces_.first_overlapping(request.bytes);
+    if (piece == nullptr) return request;
+    const Request whole = piece->request_for(request.bytes);
+    return request.is_served_by(whole.least, whole.access) ? whole : request;
+}
+
 void Registry::move(Entry& entry, State next) {
     PINMALLOC_ASSERT(mutex.held() && entry.state != next);
     ++sequence_;
@@ -94,7 +102,7 @@ Entry& Registry::begin_registering(Cache& cache, Range range, unsigned access) {
     cache.contents.load = cache.contents.load.plus(entry.pinned_bytes());
     total_load = total_load.plus(entry.pinned_bytes());
     if (cache.shares_budget) shared_load = shared_load.plus(entry.pinned_bytes());
-    if (tally != nullptr) tally->add_pinned(static_cast<std::int64_t>(entry.pinned_bytes()));
+    if (tally != nullptr) tally->pinned_bytes.add(static_cast<std::int64_t>(entry.pinned_bytes()));
     move(entry, State::registering);
     return entry;
 }
@@ -104,7 +112,7 @@ void Registry::recycle(Entry& entry) {
     cache.contents.load = cache.contents.load.minus(entry.pinned_bytes());
     total_load = total_load.minus(entry.pinned_bytes());
     if (cache.shares_budget) shared_load = shared_load.minus(entry.pinned_bytes());
-    if (tally != nullptr) tally->add_pinned(-static_cast<std::int64_t>(entry.pinned_bytes()));
+    if (tally != nullptr) tally->pinned_bytes.add(-static_cast<std::int64_t>(entry.pinned_bytes()));
     move(entry, State::spare);
     spare_entries_.give_back(&entry);
 }
@@ -113,8 +121,7 @@ void Registry::keep(Entry& entry, const ReaderSlot& first_reader) {
     PINMALLOC_ASSERT(entry.state == State::registering);
     Cache& cache = *entry.cache;
     // Another thread's miss may have come first.
-    if (cache.search(cache.request_for(entry.range(), entry.access())) != nullptr)
-        return retire(entry);
+    if (cache.search(cache.request_for(entry)) != nullptr) return retire(entry);
     for (const unsigned less : {0U, unsigned{PINMALLOC_ACCESS_LOCAL_WRITE}}) {
         while (Entry* old = find_superseded(entry, entry.access() & ~less)) retire(*old);
     }
@@ -127,6 +134,7 @@ void Registry::keep(Entry& entry, const ReaderSlot& first_reader) {
 
 void Registry::retire(Entry& entry) {
     PINMALLOC_ASSERT(entry.state >= State::registering && entry.state <= State::cached);
+    if (Piece* owner = std::exchange(entry.owner, nullptr)) owner->key_is_current = false;
     if (Cache& cache = *entry.cache; entry.state == State::cached) {
         withdraw_from_readers(entry);
         cache.contents.cached.remove(&entry);
@@ -144,11 +152,16 @@ void Registry::reconsider(Entry& entry) {
     enqueue(entry);
 }
 
-void Registry::invalidate(Range released) {
-    while (Entry* entry = in(State::registering).first_overlapping(released)) {
+void Registry::disturb(Range range) {
+    while (Entry* entry = in(State::registering).first_overlapping(range)) {
         move(*entry, State::disturbed);
     }
-    while (Entry* entry = in(State::cached).first_overlapping(released)) {
+}
+
+void Registry::invalidate(Range released) {
+    disturb(released);
+    const auto goes = [&](Entry& entry) { return released != all_addresses || is_unowned(entry); };
+    while (Entry* entry = in(State::cached).first_overlapping(released, goes)) {
         retire(*entry);
         Cache& cache = *entry->cache;
         ++cache.contents.invalidations;
@@ -159,12 +172,28 @@ void Registry::invalidate(Range released) {
 
 void Registry::retire_all(Cache* cache) {
     if (cache != nullptr) {
-        while (Entry* entry = cache->contents.cached.first()) retire(*entry);
+        while (Entry* entry = cache->contents.cached.first_overlapping(all_addresses, is_unowned))
+            retire(*entry);
         while (Entry* entry = cache->contents.refused.front()) doom(*entry);
     } else {
-        while (Entry* entry = in(State::cached).first()) retire(*entry);
+        while (Entry* entry = in(State::cached).first_overlapping(all_addresses, is_unowned))
+            retire(*entry);
         while (Entry* entry = in(State::refused).first()) doom(*entry);
     }
+}
+
+bool Registry::add_piece(Piece& piece) {
+    if (pieces_.first_overlapping(piece.range()) != nullptr) return false;
+    pieces_.insert(&piece);
+    return true;
+}
+
+void Registry::remove_piece(Piece& piece) {
+    pieces_.remove(&piece);
+    disturb(piece.range());
+    const auto is_for_piece = [](Entry& entry) { return entry.is_for_piece(); };
+    while (Entry* entry = in(State::cached).first_overlapping(piece.range(), is_for_piece))
+        retire(*entry);
 }
 
 void Registry::enqueue(Entry& entry) {

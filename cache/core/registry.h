@@ -5,6 +5,7 @@
 #include "base/mutex.h"
 #include "base/pool.h"
 #include "cache/core/cache.h"
+#include "cache/core/piece.h"
 #include "cache/core/posted_releases.h"
 #include "cache/core/reader_slots.h"
 #include "runtime/private_table.h"
@@ -48,11 +49,14 @@ class Registry {
   public:
     using ByAddress = Tree<Entry, &Entry::by_address>;
 
-    // These three need no lock.
+    // These four need no lock.
     const ByAddress& in(State state) const { return by_state_[static_cast<int>(state)]; }
     // False only if no entry in one of these states overlaps the range.
     bool may_overlap(Range range, std::initializer_list<State> states) const;
     void post_release(Range range);
+    // For the whole piece, if a pool has these bytes with these rights or more; or else the same.
+    // Only under the lock is the answer sure.
+    Request widened_to_piece(const Request& request) const;
 
     static void begin_empty(Cache& cache);
     bool restock_entries();
@@ -73,6 +77,11 @@ class Registry {
     Entry* evict_from_all(bool only_budgeted);
     void evict_overlapping(const Cache& cache, Range range);
 
+    // False if it overlaps another.
+    bool add_piece(Piece& piece);
+    // Retires its entries, in every cache.
+    void remove_piece(Piece& piece);
+
     void doom(Entry& entry);
     void begin_dropping(Entry& entry);
     void finish_dropping(Entry& entry, bool deregistered);
@@ -85,11 +94,14 @@ class Registry {
     std::uint64_t drops_begun = 0;
     std::uint64_t drops_finished = 0;
     Pool<Cache> spare_caches;
+    Pool<Piece> spare_pieces;
+    Pool<PieceHold> spare_piece_holds;
 
   private:
     friend RegistryLock;
 
     void move(Entry& entry, State next);
+    void disturb(Range range);
     void enqueue(Entry& entry);
     void dequeue(Entry& entry);
     Entry* oldest_idle(auto& queue);
@@ -99,6 +111,7 @@ class Registry {
     // sequence was even before it, and is the same after it.
     alignas(128) std::atomic<std::uint64_t> sequence_{0};
     std::array<ByAddress, static_cast<int>(State::refused) + 1> by_state_;
+    Tree<Piece, &Piece::by_address> pieces_;
 
     // An entry may have been used since it took its place. The second is for the shared budget.
     alignas(128) std::array<Tree<Entry, &Entry::by_age>, 2> queues_;
@@ -108,5 +121,10 @@ class Registry {
     std::uint16_t born_in_ = 0;
 };
 inline constinit Registry registry;
+
+// Has the pools of one cache, or of all, give back their pieces that hold no block, and says
+// whether there were any. Hold no lock. The first pool fills it in.
+inline constinit std::atomic<bool (*)(const Cache* cache_or_all)> shrink_pools{
+    +[](const Cache*) { return false; }};
 
 }  // namespace pinmalloc::cache

@@ -128,10 +128,12 @@ enum pinmalloc_counter_id {
     PINMALLOC_ALL_CACHE_EVICTIONS = 17,
     PINMALLOC_ALL_CACHE_INVALIDATIONS = 18,
     /* Registrations that were made but not kept: */
-    PINMALLOC_UNCACHED_UNWATCHED = 19,     /* a release of their memory might not be seen */
-    PINMALLOC_UNCACHED_PRIVATE = 20,       /* private, or passed through by libpinmalloc-verbs */
-    PINMALLOC_UNCACHED_OVER_BUDGET = 21,   /* there was no room */
-    PINMALLOC_UNCACHED_DURING_RELEASE = 22 /* their pages were being released */
+    PINMALLOC_UNCACHED_UNWATCHED = 19,      /* a release of their memory might not be seen */
+    PINMALLOC_UNCACHED_PRIVATE = 20,        /* private, or passed through by libpinmalloc-verbs */
+    PINMALLOC_UNCACHED_OVER_BUDGET = 21,    /* there was no room */
+    PINMALLOC_UNCACHED_DURING_RELEASE = 22, /* their pages were being released */
+
+    PINMALLOC_PEAK_POOL_BYTES = 23 /* the part of the pinned bytes that pools had, at the most */
 };
 
 enum pinmalloc_loading {

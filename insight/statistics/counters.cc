@@ -62,7 +62,8 @@ std::size_t counter(pinmalloc_counter_id id) {
         case PINMALLOC_LOADING: return loading;
         case PINMALLOC_HANDLERS_REGISTERED: return tally.handlers_registered;
         case PINMALLOC_HANDLER_NANOSECONDS: return tally.handler_nanoseconds;
-        case PINMALLOC_PEAK_PINNED_BYTES: return tally.peak_pinned_bytes;
+        case PINMALLOC_PEAK_PINNED_BYTES: return tally.pinned_bytes.peak;
+        case PINMALLOC_PEAK_POOL_BYTES: return tally.pool_bytes.peak;
         case PINMALLOC_REGISTER_NANOSECONDS: return tally.register_nanoseconds;
         case PINMALLOC_ALL_CACHE_HITS: return tally.cache_hits;
         case PINMALLOC_ALL_CACHE_MISSES: return tally.cache_misses;

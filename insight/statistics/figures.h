@@ -27,6 +27,7 @@ inline constexpr auto figures = std::to_array<Figure>({
     {"peak_used_bytes", PINMALLOC_PEAK_USED_BYTES, Unit::bytes},
     {"peak_rss_bytes", PINMALLOC_PEAK_RSS_BYTES, Unit::bytes},
     {"peak_pinned_bytes", PINMALLOC_PEAK_PINNED_BYTES, Unit::bytes},
+    {"peak_pool_bytes", PINMALLOC_PEAK_POOL_BYTES, Unit::bytes},
     {"heap_mapped_bytes", PINMALLOC_MAPPED_BYTES, Unit::bytes, 1},
     {"heap_used_bytes", PINMALLOC_USED_BYTES, Unit::bytes, 1},
     {"retained_bytes", PINMALLOC_RETAINED_BYTES, Unit::bytes, 1},

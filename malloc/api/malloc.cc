@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "dispatch/participants.h"
 #include "malloc/core/fast_paths.h"
 #include "malloc/core/layer.h"
 
@@ -95,7 +96,8 @@ PINMALLOC_EXPORT size_t malloc_usable_size(void* block) noexcept {
 
 PINMALLOC_EXPORT int malloc_trim(size_t pad) noexcept {
     Layer* layer = Layer::outermost();
-    return (layer != nullptr ? layer->trim(pad) : trim(pad)) ? 1 : 0;
+    const bool from_pools = trim_participants();
+    return (layer != nullptr ? layer->trim(pad) : trim(pad)) || from_pools ? 1 : 0;
 }
 
 // A wrapper that defines malloc itself calls the real one by these names.

@@ -1,5 +1,6 @@
 #include "malloc/layers/guard.h"
 
+#include <cstring>
 #include <span>
 
 #include "base/assert.h"
@@ -11,6 +12,8 @@ namespace {
 // Neither 0 nor a byte of UTF-8, which are what most overruns write.
 constexpr unsigned char pattern = 0xfb;
 constexpr Bytes longest_pattern = 64;
+// As a pointer this faults, and as a number it stands out.
+constexpr unsigned char poison_byte = 0xdf;
 
 // Scrambled, so that no plain number which an overrun leaves there passes for a size.
 Bytes& size_word(Range block) { return *pointer_to<Bytes>(block.end - sizeof(Bytes)); }
@@ -43,6 +46,16 @@ Bytes verify_guard(const char* function, Range block) {
               block.pointer(), size + (changed - bytes.begin()), size);
     }
     return size;
+}
+
+void poison(Range range) { memset(range.pointer(), poison_byte, range.size()); }
+
+Bytes find_unpoisoned(Range range) {
+    const std::span bytes(pointer_to<const unsigned char>(range.begin), range.size());
+    if (bytes[0] == poison_byte && memcmp(&bytes[0], bytes.data() + 1, bytes.size() - 1) == 0)
+        return bytes.size();
+    return std::ranges::find_if(bytes, [](int byte) { return byte != poison_byte; }) -
+           bytes.begin();
 }
 
 }  // namespace pinmalloc::heap::check

@@ -1,5 +1,5 @@
-// The bytes after those that were asked for, which show an overrun. A pattern follows the request,
-// and the block's last word holds the request's size.
+// The patterns that show a stray write. A guard is the bytes after those that were asked for: a
+// pattern follows the request, and the block's last word holds the request's size.
 #pragma once
 
 #include "base/units.h"
@@ -14,5 +14,10 @@ void write_guard(Range block, Bytes size);
 // Returns the size that was asked for. Ends the program, in the name of `function`, after an
 // overrun.
 Bytes verify_guard(const char* function, Range block);
+
+// Fills free memory with a pattern.
+void poison(Range range);
+// The offset of the first byte that has changed since; or else the size.
+Bytes find_unpoisoned(Range range);
 
 }  // namespace pinmalloc::heap::check

@@ -3,16 +3,13 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <cstring>
-
 #include "base/message.h"
 #include "malloc/core/blocks.h"
+#include "malloc/layers/guard.h"
 
 namespace pinmalloc::heap::check {
 namespace {
 
-// As a pointer this faults, and as a number it stands out.
-constexpr unsigned char poison = 0xdf;
 constexpr Bytes glance = 1_KiB;
 
 [[noreturn]] void report_write(Range block, Bytes offset, const void* freed_by) {
@@ -32,19 +29,16 @@ void verify(const void* address, const void* freed_by, Bytes at_most = SIZE_MAX)
     const Range block = block_at(address);
     // Marks stay until a block is given back, so one that is plain now was plain when it came.
     if (!is_plain_memory(block)) return;
-    const auto* bytes = static_cast<const unsigned char*>(address);
-    const Bytes size = std::min(block.size(), at_most);
-    if (bytes[0] == poison && memcmp(bytes, bytes + 1, size - 1) == 0) return;
-    const auto* changed =
-        std::find_if(bytes, bytes + size, [](int byte) { return byte != poison; });
-    report_write(block, changed - bytes, freed_by);
+    const Range looked_at = Range::at(address, std::min(block.size(), at_most));
+    if (const Bytes offset = find_unpoisoned(looked_at); offset != looked_at.size())
+        report_write(block, offset, freed_by);
 }
 
 }  // namespace
 
 void* Quarantine::add(Range block, Caller freed_by) {
     if (block.size() > largest_block) return block.pointer();
-    if (is_plain_memory(block)) memset(block.pointer(), poison, block.size());
+    if (is_plain_memory(block)) poison(block);
     Ring& ring = ring_for(block.size());
     return replace(ring.slots[ring.added++ % length_of(ring)], block.pointer(), freed_by);
 }

@@ -27,6 +27,14 @@ bool PageHeap::prepare() {
     return true;
 }
 
+bool PageHeap::remove_clean(Range range) {
+    Span* span = free_span_beginning_at(range.begin);
+    if (span == nullptr || span->state != State::clean || span->end != range.end) return false;
+    clean_.remove(span);
+    forget(span);
+    return true;
+}
+
 PageHeap::Taken PageHeap::take(Pages pages, Bytes alignment, bool only_clean) {
     Span* first = only_clean ? clean_.best_fit(pages, alignment) : nullptr;
     const Address place = !only_clean        ? find_place(pages, alignment, first)

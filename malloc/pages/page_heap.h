@@ -44,6 +44,9 @@ class PageHeap {
 
     void add_clean(Range range) { put(new_span(range, Span::State::large), Span::State::clean); }
 
+    // The reverse. False unless `range` is one clean span.
+    bool remove_clean(Range range);
+
     // The span comes in the state `large`.
     Taken take(Pages pages, Bytes alignment, bool only_clean = false);
     // Lengthens a span into the free ones that follow it.

@@ -31,6 +31,13 @@ class PageMap {
 
     std::uint8_t flags(Address address) const { return flags_.get(address); }
 
+    // For a map other than malloc's, before its first mapping.
+    void expect_scattered_ranges() {
+        tags_.expect_scattered_ranges();
+        spans_.expect_scattered_ranges();
+        flags_.expect_scattered_ranges();
+        slabs_.expect_scattered_ranges();
+    }
     // Returns false if there is no memory for the map itself. One thread at a time may call it.
     bool add_mapping(Range range);
 

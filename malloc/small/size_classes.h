@@ -81,6 +81,13 @@ constexpr Bytes block_size(SizeClass size_class) { return class_shapes[size_clas
 static_assert(block_size(first_aligned_class) == 2_KiB);
 static_assert(block_size(class_count - 1) == largest_small_block);
 
+// For a heap's next slab of a class, when it has `slab_count` of them.
+constexpr Pages slab_pages(SizeClass size_class, unsigned slab_count) {
+    constexpr unsigned short_slabs = 4;
+    const ClassShape& shape = class_shapes[size_class];
+    return {slab_count < short_slabs ? shape.short_slab_pages : shape.long_slab_pages};
+}
+
 constexpr bool is_staggered(SizeClass size_class) {
     return size_class >= first_staggered_class && size_class < first_aligned_class;
 }

@@ -65,6 +65,12 @@ class alignas(cache_line_size) Slab {
     // The block, live or free, that holds `address`. Empty if there is none.
     Range block_around(Address address) const;
 
+    // The number of the block that begins at `address`, which lies in this slab; or SIZE_MAX.
+    std::size_t index_of(Address address) const {
+        const std::size_t index = (address - begin_) * reciprocal_ >> 32;
+        return begin_ + index * block_size(size_class_) == address ? index : SIZE_MAX;
+    }
+
     // Writes free blocks to `slots` from the back, the lowest address first. Returns how many.
     std::size_t take(std::span<Address> slots) {
         const std::size_t count = std::min<std::size_t>(slots.size(), free_);
@@ -123,8 +129,8 @@ class alignas(cache_line_size) Slab {
 
   private:
     std::size_t put_one(Address block) {
-        const std::size_t index = (block - begin_) * reciprocal_ >> 32;
-        if (begin_ + index * block_size(size_class_) != block || is_free_.test(index)) [[unlikely]]
+        const std::size_t index = index_of(block);
+        if (index == SIZE_MAX || is_free_.test(index)) [[unlikely]]
             refuse(block);
         is_free_.word_of(index) |= Bitmap::bit(index);
         summary_ |= Bitmap::bit(index / Bitmap::word_bits);

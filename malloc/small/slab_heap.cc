@@ -10,7 +10,6 @@ namespace {
 
 using Fill = Slab::Fill;
 
-constexpr unsigned short_slabs_per_class = 4;
 constexpr unsigned sparse_slabs_of_a_fragmented_class = 4;
 constexpr unsigned records_per_batch = 128;
 
@@ -60,9 +59,7 @@ void* SlabHeap::allocate_from_new_slab(SizeClass size_class) {
 Slab* SlabHeap::make_slab(SizeClass size_class) {
     Slab* slab = make_record();
     if (slab == nullptr) return nullptr;
-    const ClassShape& shape = class_shapes[size_class];
-    const bool is_short = classes_[size_class].slab_count < short_slabs_per_class;
-    const Pages pages{is_short ? shape.short_slab_pages : shape.long_slab_pages};
+    const Pages pages = slab_pages(size_class, classes_[size_class].slab_count);
     lock.unlock();  // The page heap may have to call the kernel.
     const Span* span = process_heap.allocate_slab(Pages::to_hold(pages.bytes()));
     lock.lock();

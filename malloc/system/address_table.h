@@ -25,6 +25,9 @@ class AddressTable {
     // Each table of a heap has a `slot` of its own: the place of its array, below the heap.
     constexpr explicit AddressTable(unsigned slot) : slot_(slot) {}
 
+    // Before the first cover(). It then makes no flat array.
+    void expect_scattered_ranges() { frozen_ = true; }
+
     [[gnu::always_inline]] T get(Address address,
                                  std::memory_order order = std::memory_order_relaxed) const {
         if (std::size_t index = 0; is_near(address, index)) [[likely]]

@@ -6,7 +6,7 @@ tests_cache_libstandalone_la_SOURCES = \
     tests/cache/model_device.h \
     tests/cache/standalone.cc tests/cache/standalone.h \
     tests/cache/with_setting.h
-STANDALONE_CACHE = cache/libcore.la tests/cache/libstandalone.la dispatch/libdispatch.la \
+STANDALONE_CACHE = cache/libcore.la tests/cache/libstandalone.la malloc/libheap.la dispatch/libdispatch.la \
     base/libbase.la
 
 check_PROGRAMS += tests/cache/rules_test
@@ -27,7 +27,14 @@ tests_cache_race_test_SOURCES = tests/cache/race_test.cc
 tests_cache_race_test_CXXFLAGS = $(TEST_CXXFLAGS)
 tests_cache_race_test_LDADD = $(STANDALONE_CACHE) $(TEST_LIBS)
 
-SANITIZER_TESTS += tests/cache/rules_test tests/cache/model_test tests/cache/race_test
+check_PROGRAMS += tests/cache/pool_test
+TESTS += tests/cache/pool_test
+tests_cache_pool_test_SOURCES = tests/cache/pool_test.cc tests/cache/pool_calls.h \
+    tests/cache/pools.h
+tests_cache_pool_test_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_cache_pool_test_LDADD = $(STANDALONE_CACHE) $(TEST_LIBS)
+
+SANITIZER_TESTS += tests/cache/pool_test tests/cache/rules_test tests/cache/model_test tests/cache/race_test
 
 # These run the library itself, on real devices.
 if HAVE_URING
@@ -38,6 +45,20 @@ tests_cache_uring_test_SOURCES = tests/cache/uring_test.cc tests/cache/cached_ri
 tests_cache_uring_test_CXXFLAGS = $(TEST_CXXFLAGS) $(URING_CFLAGS)
 tests_cache_uring_test_LDFLAGS = $(TEST_LINK_FLAGS)
 tests_cache_uring_test_LDADD = libpinmalloc-cache.la libpinmalloc.la $(TEST_LIBS)
+
+check_PROGRAMS += tests/cache/ring_pool_test
+TESTS += tests/cache/ring_pool_test
+tests_cache_ring_pool_test_SOURCES = tests/cache/ring_pool_test.cc
+tests_cache_ring_pool_test_CXXFLAGS = $(TEST_CXXFLAGS) $(URING_CFLAGS)
+tests_cache_ring_pool_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_cache_ring_pool_test_LDADD = $(tests_cache_uring_test_LDADD)
+
+check_PROGRAMS += tests/cache/checked_pool_test
+TESTS += tests/cache/checked_pool_test
+tests_cache_checked_pool_test_SOURCES = tests/cache/checked_pool_test.cc
+tests_cache_checked_pool_test_CXXFLAGS = $(TEST_CXXFLAGS) $(URING_CFLAGS)
+tests_cache_checked_pool_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_cache_checked_pool_test_LDADD = $(tests_cache_uring_test_LDADD)
 
 check_PROGRAMS += tests/cache/monitor_test
 TESTS += tests/cache/monitor_test

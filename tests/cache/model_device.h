@@ -68,9 +68,9 @@ class ModelDevice : pinmalloc::Immovable {
     };
 
     explicit ModelDevice(const ModelMemory& memory, pinmalloc_cache_limits limits = {},
-                         unsigned flags = 0)
+                         unsigned flags = 0, size_t max_length = 0)
         : memory_(memory) {
-        const pinmalloc_backend backend{on_register, on_deregister, this, 0, flags};
+        const pinmalloc_backend backend{on_register, on_deregister, this, max_length, flags};
         // The default would depend on who runs the test.
         if (limits.max_bytes == 0) limits.max_bytes = SIZE_MAX;
         cache = pinmalloc_cache_create(&backend, &limits);

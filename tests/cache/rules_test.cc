@@ -461,7 +461,8 @@ TEST(the_statistics_say_why_a_registration_was_not_kept) {
         for (int i = 0; i < 2; ++i) use(device.cache, memory.pages(8));
     }
     REQUIRE(process_tally.uncached_private == 1 && process_tally.uncached_during_release == 2);
-    REQUIRE(process_tally.pinned_bytes == 0 && process_tally.peak_pinned_bytes == 4 * page_size());
+    REQUIRE(process_tally.pinned_bytes.now == 0 &&
+            process_tally.pinned_bytes.peak == 4 * page_size());
     REQUIRE(process_tally.register_nanoseconds > 0 && current_record()->registrations_lost == 1);
 }
 

@@ -48,6 +48,7 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
         [](Range pages, Range window) {
             return test::heap.contains(pages) ? window.intersection(test::heap) : Range{};
         },
+    .pools = &heap::pool_calls,
     .listen_for_objects = nullptr,
     .feed_stacks = nullptr,
 };

@@ -1,0 +1,31 @@
+// How libpinmalloc-cache reaches the heap of a pool. Each member but the first two calls the
+// function of that name in pool_heap.h.
+#pragma once
+
+#include "base/units.h"
+
+namespace pinmalloc::heap {
+
+class PoolHeap;
+
+struct PoolCalls {
+    // Null if memory has run out. It lives for ever, and may serve one pool after another.
+    PoolHeap* (*make)();
+    // Each piece begins and ends at a multiple of this.
+    Bytes (*grain)();
+
+    bool (*begin)(PoolHeap& heap, Range region);
+    Bytes (*least_piece)(const PoolHeap& heap, Bytes size, Bytes alignment);
+    bool (*add)(PoolHeap& heap, Range piece, void* owner);
+    void (*drain)(PoolHeap& heap);
+    bool (*remove_if_idle)(PoolHeap& heap, Range piece);
+    Bytes (*used_bytes)(PoolHeap& heap);
+
+    void* (*allocate)(PoolHeap& heap, Bytes size, Bytes alignment);
+    void (*deallocate)(PoolHeap& heap, void* block);
+    void* (*owner_of)(PoolHeap& heap, const void* address);
+};
+
+extern const PoolCalls pool_calls;
+
+}  // namespace pinmalloc::heap
