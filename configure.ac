@@ -40,7 +40,7 @@ PINMALLOC_DEPENDENCY([URING], [liburing], [liburing >= 2.2], [liburing-dev], [io
 PINMALLOC_DEPENDENCY([VERBS], [verbs], [libibverbs >= 1.12], [libibverbs-dev], [libibverbs support])
 PINMALLOC_DEPENDENCY([JANSSON], [jansson], [jansson >= 2.11], [libjansson-dev], [pinmalloc report])
 PINMALLOC_DEPENDENCY([DW], [libdw], [libdw], [libdw-dev], [names of functions in that report])
-PINMALLOC_DEPENDENCY([FABRIC], [libfabric], [libfabric], [libfabric-dev], [tests beside libfabric])
+PINMALLOC_DEPENDENCY([FABRIC], [libfabric], [libfabric >= 1.5], [libfabric-dev], [libfabric support])
 PINMALLOC_DEPENDENCY([UCX], [ucx], [ucx], [libucx-dev], [tests and benchmarks beside UCX])
 
 AC_CONFIG_FILES([Makefile])

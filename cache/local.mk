@@ -1,6 +1,6 @@
 # The core reaches libpinmalloc only through exported functions, so tests can link it as plain objects.
 noinst_LTLIBRARIES += cache/libcore.la
-cache_libcore_la_CXXFLAGS = $(LIBRARY_CXXFLAGS) $(URING_CFLAGS) $(VERBS_CFLAGS)
+cache_libcore_la_CXXFLAGS = $(LIBRARY_CXXFLAGS) $(URING_CFLAGS) $(VERBS_CFLAGS) $(FABRIC_CFLAGS)
 cache_libcore_la_SOURCES = \
     cache/api/api.cc \
     cache/api/pool.cc \
@@ -28,6 +28,11 @@ cache_libcore_la_SOURCES += \
     cache/backends/user_budget.cc cache/backends/user_budget.h
 else
 cache_libcore_la_SOURCES += cache/backends/no_uring.cc
+endif
+if HAVE_FABRIC
+cache_libcore_la_SOURCES += cache/backends/fabric.cc
+else
+cache_libcore_la_SOURCES += cache/backends/no_fabric.cc
 endif
 if HAVE_VERBS
 cache_libcore_la_SOURCES += cache/backends/verbs.cc

@@ -17,7 +17,7 @@ License:        LicenseRef-Not-Chosen-Yet
 Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  %{?toolset:%{toolset}-}gcc-c++ make pkgconfig
-BuildRequires:  pkgconfig(libibverbs) pkgconfig(jansson) pkgconfig(libdw)
+BuildRequires:  pkgconfig(libibverbs) pkgconfig(libfabric) pkgconfig(jansson) pkgconfig(libdw)
 %if %{with liburing}
 BuildRequires:  pkgconfig(liburing) >= 2.2
 %endif

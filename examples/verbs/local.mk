@@ -10,8 +10,14 @@ examples_verbs_free_handler_SOURCES = \
     examples/verbs/main.c \
     examples/verbs/mr_cache.c examples/verbs/mr_cache.h
 
+check_PROGRAMS += examples/pool/writes
+examples_pool_writes_CFLAGS = $(examples_verbs_free_handler_CFLAGS)
+examples_pool_writes_LDFLAGS = -no-install
+examples_pool_writes_LDADD = libpinmalloc-cache.la libpinmalloc.la $(VERBS_LIBS)
+examples_pool_writes_SOURCES = examples/pool/writes.c examples/verbs/loopback.c
+
 if MANAGER_BUNDLED
 VERBS_TESTS += tests/examples/verbs_test.sh
-VERBS_TEST_HELPERS += examples/verbs/free-handler
+VERBS_TEST_HELPERS += examples/verbs/free-handler examples/pool/writes
 endif
 endif

@@ -31,6 +31,7 @@ static void connect_to_self(struct ibv_qp* qp, uint8_t port, uint8_t gid_index) 
     done(ibv_query_port(qp->context, port, &about), "ibv_query_port");
     struct ibv_qp_attr next = {
         .port_num = port,
+        .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
         .path_mtu = about.active_mtu,
         .dest_qp_num = qp->qp_num,
         .ah_attr = {.dlid = about.lid,
@@ -53,6 +54,15 @@ static void connect_to_self(struct ibv_qp* qp, uint8_t port, uint8_t gid_index) 
     }
 }
 
+uint8_t loopback_number(const char* text) {
+    char* end = NULL;
+    const unsigned long value = strtoul(text, &end, 10);
+    if (end == text || *end != '\0' || value > UINT8_MAX) {
+        errx(BAD_USAGE, "'%s' is not a number from 0 to 255", text);
+    }
+    return (uint8_t)value;
+}
+
 struct loopback loopback_open(const char* device, uint8_t port, uint8_t gid_index) {
     struct loopback link = {.context = open_device(device)};
     link.pd = made(ibv_alloc_pd(link.context), "ibv_alloc_pd");
@@ -69,12 +79,8 @@ struct loopback loopback_open(const char* device, uint8_t port, uint8_t gid_inde
     return link;
 }
 
-void loopback_transfer(const struct loopback* link, struct ibv_sge from, struct ibv_sge to) {
-    struct ibv_recv_wr receive = {.sg_list = &to, .num_sge = 1};
-    struct ibv_send_wr send = {.sg_list = &from, .num_sge = 1, .opcode = IBV_WR_SEND};
-    done(ibv_post_recv(link->qp, &receive, &(struct ibv_recv_wr*){NULL}), "ibv_post_recv");
-    done(ibv_post_send(link->qp, &send, &(struct ibv_send_wr*){NULL}), "ibv_post_send");
-    for (int pending = 2; pending > 0;) {
+static void wait_for_completions(const struct loopback* link, int pending) {
+    while (pending > 0) {
         struct ibv_wc completion = {.status = IBV_WC_SUCCESS};
         const int found = ibv_poll_cq(link->cq, 1, &completion);
         if (found < 0) errx(EXIT_FAILURE, "ibv_poll_cq failed");
@@ -83,6 +89,23 @@ void loopback_transfer(const struct loopback* link, struct ibv_sge from, struct 
         }
         pending -= found;
     }
+}
+
+void loopback_transfer(const struct loopback* link, struct ibv_sge from, struct ibv_sge to) {
+    struct ibv_recv_wr receive = {.sg_list = &to, .num_sge = 1};
+    struct ibv_send_wr send = {.sg_list = &from, .num_sge = 1, .opcode = IBV_WR_SEND};
+    done(ibv_post_recv(link->qp, &receive, &(struct ibv_recv_wr*){NULL}), "ibv_post_recv");
+    done(ibv_post_send(link->qp, &send, &(struct ibv_send_wr*){NULL}), "ibv_post_send");
+    wait_for_completions(link, 2);
+}
+
+void loopback_write(const struct loopback* link, struct ibv_sge from, void* to, uint32_t rkey) {
+    struct ibv_send_wr write = {.sg_list = &from,
+                                .num_sge = 1,
+                                .opcode = IBV_WR_RDMA_WRITE,
+                                .wr.rdma = {.remote_addr = (uintptr_t)to, .rkey = rkey}};
+    done(ibv_post_send(link->qp, &write, &(struct ibv_send_wr*){NULL}), "ibv_post_send");
+    wait_for_completions(link, 1);
 }
 
 void loopback_close(const struct loopback* link) {

@@ -16,7 +16,7 @@
 #include "loopback.h"
 #include "mr_cache.h"
 
-enum { LENGTH = 1 << 20, ROUNDS = 12, ROUNDS_PER_TRIM = 3, BAD_USAGE = 2 };
+enum { LENGTH = 1 << 20, ROUNDS = 12, ROUNDS_PER_TRIM = 3 };
 
 struct options {
     const char* device;
@@ -25,15 +25,6 @@ struct options {
     bool fork_init;
     bool no_handler;
 };
-
-static uint8_t small_number(const char* text) {
-    char* end = NULL;
-    const unsigned long value = strtoul(text, &end, 10);
-    if (end == text || *end != '\0' || value > UINT8_MAX) {
-        errx(BAD_USAGE, "'%s' is not a number from 0 to 255", text);
-    }
-    return (uint8_t)value;
-}
 
 static struct options parse_options(int argc, char** argv) {
     static const char usage[] =
@@ -44,8 +35,8 @@ static struct options parse_options(int argc, char** argv) {
     for (int option = 0; (option = getopt_long(argc, argv, "d:i:g:", names, NULL)) != -1;) {
         switch (option) {
             case 'd': options.device = optarg; break;
-            case 'i': options.port = small_number(optarg); break;
-            case 'g': options.gid_index = small_number(optarg); break;
+            case 'i': options.port = loopback_number(optarg); break;
+            case 'g': options.gid_index = loopback_number(optarg); break;
             case 'f': options.fork_init = true; break;
             case 'n': options.no_handler = true; break;
             default: errx(BAD_USAGE, "%s", usage);

@@ -12,6 +12,8 @@
 extern "C" {
 #endif
 
+struct fid_domain;
+struct fid_mr;
 struct ibv_mr;
 struct ibv_pd;
 struct io_uring;
@@ -39,9 +41,10 @@ enum pinmalloc_access {
 
 /* What the device knows a registration by. */
 typedef union pinmalloc_key {
-    struct ibv_mr* mr; /* libibverbs */
-    int index;         /* io_uring: the buf_index of a fixed read or write */
-    void* pointer;     /* your own back end */
+    struct ibv_mr* mr;     /* libibverbs */
+    struct fid_mr* fabric; /* libfabric */
+    int index;             /* io_uring: the buf_index of a fixed read or write */
+    void* pointer;         /* your own back end */
 } pinmalloc_key;
 
 /* One hold on a registration. It is a plain value: copy it, and put one copy back, once. */
@@ -90,6 +93,8 @@ pinmalloc_cache* pinmalloc_cache_create(const pinmalloc_backend* backend,
                                         const pinmalloc_cache_limits* limits);
 pinmalloc_cache* pinmalloc_cache_create_verbs(struct ibv_pd* pd,
                                               const pinmalloc_cache_limits* limits);
+pinmalloc_cache* pinmalloc_cache_create_fabric(struct fid_domain* domain,
+                                               const pinmalloc_cache_limits* limits);
 /* The cache owns the ring's table of fixed buffers until it is destroyed. */
 pinmalloc_cache* pinmalloc_cache_create_uring(struct io_uring* ring,
                                               const pinmalloc_cache_limits* limits);

@@ -84,3 +84,12 @@ tests_cache_verbs_test_LDFLAGS = $(TEST_LINK_FLAGS)
 tests_cache_verbs_test_LDADD = libpinmalloc-cache.la libpinmalloc.la tests/libverbs_support.la \
     $(TEST_LIBS) $(VERBS_LIBS)
 endif
+
+if HAVE_FABRIC
+check_PROGRAMS += tests/cache/fabric_test
+VERBS_TESTS += tests/cache/fabric_test
+tests_cache_fabric_test_SOURCES = tests/cache/fabric_test.cc
+tests_cache_fabric_test_CXXFLAGS = $(TEST_CXXFLAGS) $(FABRIC_CFLAGS)
+tests_cache_fabric_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_cache_fabric_test_LDADD = libpinmalloc-cache.la libpinmalloc.la $(TEST_LIBS) $(FABRIC_LIBS)
+endif

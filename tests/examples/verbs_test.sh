@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The example of a LAM-style handler that calls ibv_dereg_mr.
+# The example of a LAM-style handler that calls ibv_dereg_mr, and that of a pool.
 # shellcheck source=tests/support/tap.sh
 source "${top_srcdir:?}/tests/support/tap.sh"
 
@@ -18,4 +18,10 @@ check "after ibv_fork_init too, with a child that releases the parent's buffer" 
     prints '^12 transfers, 8 registrations, 0 corrupt$' --fork-init
 check "without the handler, transfers succeed and the data is corrupt" \
     prints ' [1-9][0-9]* corrupt$' --no-handler
+
+writes_between_blocks() {
+    timeout 100 "$top_builddir/examples/pool/writes" "$VERBS_DEVICE" "$VERBS_PORT" "$VERBS_GID_INDEX" |
+        grep -E '^200 writes, [1-4] registrations, 0 wrong bytes$'
+}
+check "RDMA writes between a pool's blocks are correct" writes_between_blocks
 finish

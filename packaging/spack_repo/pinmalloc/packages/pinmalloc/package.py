@@ -21,6 +21,7 @@ class Pinmalloc(AutotoolsPackage):
     version("main", branch="main")
 
     variant("verbs", default=True, description="The cache on RDMA devices")
+    variant("fabric", default=True, description="The cache on libfabric")
     variant("uring", default=True, description="The cache on io_uring")
     variant("report", default=True, description="The command's reports on statistics and profiles")
 
@@ -30,6 +31,7 @@ class Pinmalloc(AutotoolsPackage):
         depends_on(tool, type="build")
 
     depends_on("rdma-core@33:", when="+verbs")
+    depends_on("libfabric@1.5:", when="+fabric")
     depends_on("liburing@2.2:", when="+uring")
     depends_on("jansson", when="+report")
     depends_on("elfutils", when="+report")
@@ -39,8 +41,9 @@ class Pinmalloc(AutotoolsPackage):
     conflicts("%clang@:13", msg="pinmalloc needs Clang 14 or later")
 
     def configure_args(self) -> list:
-        options = {"verbs": "verbs", "liburing": "uring", "jansson": "report", "libdw": "report"}
-        return ["--without-check", "--without-ucx", "--without-libfabric"] + [
+        options = {"verbs": "verbs", "libfabric": "fabric", "liburing": "uring",
+                   "jansson": "report", "libdw": "report"}
+        return ["--without-check", "--without-ucx"] + [
             f"--with-{option}" if self.spec.satisfies(f"+{name}") else f"--without-{option}"
             for option, name in options.items()
         ]
