@@ -78,11 +78,38 @@ def compare_churn(contenders: list[Contender], rounds: int) -> None:
               f"| {max(int(reading['pinned_kib']) for reading in readings):,} |")
 
 
+def compare_mixed(contenders: list[Contender], rounds: int) -> None:
+    print("| Buffers | Live | pinmalloc, registrations | UCX on glibc | Ratio "
+          "| pinmalloc, MiB registered | UCX on glibc | Ratio |")
+    print("| --- " * 8 + "|")
+    for name, least_kib, most_kib, live in (("1 to 16 KiB", 1, 16, 10_000),
+                                            ("4 to 256 KiB", 4, 256, 1000),
+                                            ("64 KiB to 4 MiB", 64, 4096, 64)):
+        shape = ["mixed", str(least_kib << 10), str(most_kib << 10), str(live)]
+        results = interleave(contenders, [[*shape, str(seed)] for seed in range(rounds)])
+        cells = ""
+        for key in ("pins", "registered_mib"):
+            ours, ucx = (median(readings, key) for readings in results)
+            cells += f"| {ours:,.0f} | {ucx:,.0f} | {ours / ucx:.2f} "
+        print(f"| {name} | {live:,} {cells}|", flush=True)
+
+
+def compare_pool(pool: Contender, rounds: int) -> None:
+    print("| Bytes | Live | Threads | `malloc` and `free`, ns | With an acquire and its put, ns "
+          "| From a pool, with its key, ns |")
+    print("| --- " * 6 + "|")
+    for size, live, threads in ((64, 1000, 1), (4 << 10, 1000, 1), (4 << 10, 1000, 2),
+                                (64 << 10, 16, 1), (256 << 10, 16, 1), (4 << 20, 4, 2)):
+        readings = [pool.run([str(size), str(live), str(threads)]) for _ in range(rounds)]
+        times = " | ".join(f"{median(readings, key):.1f}" for key in ("alone", "acquired", "pooled"))
+        print(f"| {size:,} | {live:,} | {threads} | {times} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", type=Path, help="the build's bench/cache folder")
     parser.add_argument("-r", "--rounds", type=int, default=5)
-    parser.add_argument("--only", choices=["hits", "churn"])
+    parser.add_argument("--only", choices=["hits", "mixed", "pool", "churn"])
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -96,10 +123,16 @@ def main() -> None:
     else:
         print("tcmalloc is left out: install libtcmalloc-minimal4\n")
 
-    if options.only != "churn":
+    if options.only in (None, "hits"):
         print("A hit and its put\n")
         compare_hits(ours, ucx, options.rounds)
-    if options.only != "hits":
+    if options.only in (None, "mixed"):
+        print("\nReplace buffers at random, and fill and register each\n")
+        compare_mixed([ours, ucx], options.rounds)
+    if options.only in (None, "pool"):
+        print("\nReplace a registered block\n")
+        compare_pool(Contender("a pool", options.programs / "pool", "libpinmalloc"), options.rounds)
+    if options.only in (None, "churn"):
         print("\nAllocate 64 KiB to 64 MiB, touch, pin through io_uring, free\n")
         try:
             compare_churn(contenders, options.rounds)

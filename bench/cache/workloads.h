@@ -47,7 +47,30 @@ inline char* map(Bytes size) {
     return static_cast<char*>(memory);
 }
 
-// Every thread asks for random parts of the same buffers. The slowest thread's CPU time counts.
+// Each thread calls `prepare(number)`, which returns a pass, which returns its count of operations.
+// Returns the slowest thread's CPU seconds for one of those, after a first pass.
+double slowest_thread(unsigned threads, auto prepare) {
+    constexpr int passes = 4;
+    std::vector<double> spent(threads);
+    std::barrier start(threads);
+    const auto run = [&](unsigned thread) {
+        auto pass = prepare(thread);
+        pass();
+        start.arrive_and_wait();
+        std::size_t operations = 0;
+        const double began = seconds(CLOCK_THREAD_CPUTIME_ID);
+        for (int i = 0; i < passes; ++i) operations += pass();
+        spent[thread] = (seconds(CLOCK_THREAD_CPUTIME_ID) - began) / operations;
+    };
+    {
+        std::vector<std::jthread> team;
+        team.reserve(threads);
+        for (unsigned thread = 0; thread < threads; ++thread) team.emplace_back(run, thread);
+    }
+    return std::ranges::max(spent);
+}
+
+// Every thread asks for random parts of the same buffers.
 template <typename Cache>
 void hits(std::size_t buffers, unsigned threads) {
     const Bytes size = 4 * page_size();
@@ -56,33 +79,20 @@ void hits(std::size_t buffers, unsigned threads) {
     Cache cache;
     for (std::size_t i = 0; i < buffers; ++i) cache.put(cache.acquire(memory + i * stride, size));
 
-    constexpr std::size_t requests = 1 << 19;
-    constexpr int passes = 4;
-    constexpr Bytes length = 256;
-    std::vector<double> spent(threads);
-    std::barrier start(threads);
-    const auto run = [&](unsigned thread) {
+    static constexpr Bytes length = 256;
+    const double each = slowest_thread(threads, [&](unsigned thread) {
         std::mt19937_64 random(thread);
-        std::vector<char*> addresses(requests);
+        std::vector<char*> addresses(1 << 19);
         for (char*& address : addresses) {
             address = memory + random() % buffers * stride + random() % (size - length);
         }
-        const auto pass = [&] {
+        return [&cache, addresses] {
             for (char* address : addresses) cache.put(cache.acquire(address, length));
+            return addresses.size();
         };
-        pass();
-        start.arrive_and_wait();
-        const double began = seconds(CLOCK_THREAD_CPUTIME_ID);
-        for (int i = 0; i < passes; ++i) pass();
-        spent[thread] = seconds(CLOCK_THREAD_CPUTIME_ID) - began;
-    };
-    {
-        std::vector<std::jthread> team;
-        team.reserve(threads);
-        for (unsigned thread = 0; thread < threads; ++thread) team.emplace_back(run, thread);
-    }
+    });
     if (cache.pins() != buffers) fail("hits", "some of them missed");
-    printf("nanoseconds %f\n", std::ranges::max(spent) * 1e9 / (passes * requests));
+    printf("nanoseconds %f\n", each * 1e9);
 }
 
 inline long pinned_kib() {
@@ -155,11 +165,15 @@ void mixed(Bytes least, Bytes most, std::size_t live, unsigned seed) {
     printf("pins %zu\nregistered_mib %f\n", cache.pins(), double(cache.registered_bytes()) / 1_MiB);
 }
 
-template <typename Cache>
-int run(int argc, char** argv) {
+inline void name_allocator() {
     Dl_info owner{};
     dladdr(dlsym(RTLD_DEFAULT, "malloc"), &owner);
     printf("malloc %s\n", owner.dli_fname);
+}
+
+template <typename Cache>
+int run(int argc, char** argv) {
+    name_allocator();
     if (argc == 4 && strcmp(argv[1], "hits") == 0 && atoi(argv[2]) > 0 && atoi(argv[3]) > 0) {
         hits<Cache>(atoi(argv[2]), atoi(argv[3]));
     } else if (argc == 3 && strcmp(argv[1], "churn") == 0) {

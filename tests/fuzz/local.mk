@@ -1,5 +1,5 @@
 # `make fuzz` runs each libFuzzer target for FUZZ_SECONDS, and keeps its corpus for the next time.
-FUZZ_TARGETS = heap_calls settings maps_line decoders
+FUZZ_TARGETS = heap_calls pool_calls settings maps_line decoders
 FUZZ_SECONDS = 600
 FUZZ_CXX = clang++
 
@@ -7,6 +7,7 @@ variant_fuzz = CXX='$(FUZZ_CXX)' CXXFLAGS='$(sanitizer_flags) -fsanitize=fuzzer-
 
 # What each target links.
 fuzzed_heap_calls = $(PLAIN_HEAP)
+fuzzed_pool_calls = $(STANDALONE_CACHE)
 fuzzed_settings = $(srcdir)/insight/statistics/identity.cc base/libbase.la
 fuzzed_maps_line = elf/libobjects.la base/libbase.la
 fuzzed_decoders = elf/libobjects.la base/libbase.la

@@ -164,6 +164,15 @@ void use_a_new_cache(Worker& worker) {
     });
 }
 
+void use_pool(Worker& worker) { worker.world->pool.replace_block(any_device(worker), worker.dice); }
+
+// Its memory soon serves something else, for which the other caches must have no key left.
+void use_a_new_pool(Worker& worker) {
+    std::vector<char> region(worker.dice.one_in(2) ? 256_KiB : 0);
+    Pool pool(worker.world->roomy, region);
+    for (int i = 0; i < 8; ++i) pool.replace_block(any_device(worker), worker.dice);
+}
+
 void map_and_unmap() {
     MUST(munmap(mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1) == 0);
 }
@@ -257,7 +266,7 @@ void unsubscribe(Worker& worker) {
 
 // A trim or a quiesce wipes out what might have gone stale, so those are rare.
 std::span<Action> actions() {
-    static std::array<Action, 21> table{{
+    static std::array<Action, 23> table{{
         {"allocate", 2500, renew<Buffer::Kind::block>},
         {"map", 500, renew<Buffer::Kind::mapping>},
         {"map a file", 150, renew<Buffer::Kind::file>},
@@ -274,6 +283,8 @@ std::span<Action> actions() {
         {"have it unloaded later", 5, use_plugin_that_goes_later},
         {"look up and throw", 100, look_up_and_throw},
         {"make a cache", 10, use_a_new_cache},
+        {"use a pool", 600, use_pool},
+        {"make a pool", 30, use_a_new_pool},
         {"send a signal", 200, send_a_signal},
         {"(un)subscribe", 100, toggle_subscription},
         {"trim", 3, trim},

@@ -73,17 +73,28 @@ void Device::round_trip(Memory memory, Pattern contents, const char* what, Dice&
         ++refusals;
         return;
     }
+    round_trip(part, registration.key.index, contents.from(part.data() - memory.data()), what,
+               dice);
+    MUST(pinmalloc_cache_put(&registration) == 0);
+}
+
+void Device::round_trip(const pinmalloc_pool* pool, Memory block, Pattern contents, Dice& dice) {
+    pinmalloc_key key;
+    if (pinmalloc_pool_key(pool, &block[dice.below(block.size())], &key) != 0)
+        give_up("no key: %s", pinmalloc_last_error());
+    round_trip(block, key.index, contents, "a pool's block", dice);
+}
+
+void Device::round_trip(Memory part, int slot, Pattern contents, const char* what, Dice& dice) {
     const auto stale = [&](const char* direction) {
         give_up("stale transfer %s %s: %zu bytes at %p", direction, what, part.size(),
                 static_cast<void*>(part.data()));
     };
     const Pattern fresh(dice);
     fresh.fill(part);
-    if (!sends(part, registration.key.index, fresh)) stale("from");
-    const Pattern original = contents.from(part.data() - memory.data());
-    receive(part, registration.key.index, original);
-    if (!original.is_in(part)) stale("to");
-    MUST(pinmalloc_cache_put(&registration) == 0);
+    if (!sends(part, slot, fresh)) stale("from");
+    receive(part, slot, contents);
+    if (!contents.is_in(part)) stale("to");
     transfers += 2;
     transferred_bytes += 2 * part.size();
 }

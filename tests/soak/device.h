@@ -2,7 +2,7 @@
 #pragma once
 
 #include <liburing.h>
-#include <pinmalloc/cache.h>
+#include <pinmalloc/pool.h>
 
 #include <array>
 #include <mutex>
@@ -26,6 +26,10 @@ class Device : pinmalloc::Immovable {
     // Sends fresh bytes from a random part of `memory`, then receives `contents` back into it, and
     // compares every byte of both. `what` names the memory if they differ.
     void round_trip(Memory memory, Pattern contents, const char* what, Dice& dice);
+    // The same for a block of a pool on this device, with the pool's key.
+    void round_trip(const pinmalloc_pool* pool, Memory block, Pattern contents, Dice& dice);
+
+    pinmalloc_cache* cache() const { return cache_; }
 
     // What the kernel lists in the ring's table. VmPin will not do: it may leave out root's pins.
     Bytes pinned_bytes() const;
@@ -35,6 +39,7 @@ class Device : pinmalloc::Immovable {
     }
 
   private:
+    void round_trip(Memory part, int slot, Pattern contents, const char* what, Dice& dice);
     bool sends(Memory memory, int slot, Pattern expected);
     void receive(Memory memory, int slot, Pattern contents);
     void submit(int operation, int file, Memory memory, int slot);

@@ -20,6 +20,7 @@ tests_soak_soak_SOURCES = \
     tests/soak/level.h \
     tests/soak/main.cc \
     tests/soak/pattern.h \
+    tests/soak/pool.cc tests/soak/pool.h \
     tests/soak/soak.h \
     tests/soak/worker.cc tests/soak/worker.h
 tests_soak_soak_CXXFLAGS = $(TEST_CXXFLAGS) $(URING_CFLAGS)

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tests/soak/buffer.h"
+#include "tests/soak/pool.h"
 
 namespace soak {
 
@@ -25,6 +26,7 @@ struct World {
     // One cache is always evicting, and the other keeps nearly all until it is released.
     Device tight{{.max_bytes = 4_MiB, .max_count = 32}};
     Device roomy{{.max_bytes = 256_MiB, .max_count = 2048}};
+    Pool pool{roomy};
 
     std::mutex crowd_mutex;
     std::vector<SmallBlock> crowd;
