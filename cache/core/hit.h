@@ -34,10 +34,10 @@ inline void count_hit(ReaderSlot& slot, Cache& cache) {
 inline HoldCount* count_hold(ReaderSlot& slot, Entry& entry) {
     HoldCount& count = slot.count_for(entry);
     const unsigned taken = count.taken;
-    if (count.entry != &entry) [[unlikely]] {
-        if (taken != count.put_fenced) return nullptr;
-        count.entry = &entry;
-    }
+    // Entries share counts, so whether it was another's cannot be predicted. That it is idle can.
+    if (taken != count.put_fenced && count.entry != &entry) [[unlikely]]
+        return nullptr;
+    count.entry = &entry;
     count.taken = taken + 1;
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (hits_fence) [[unlikely]] {
