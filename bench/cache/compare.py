@@ -101,7 +101,8 @@ def compare_pool(pool: Contender, rounds: int) -> None:
     for size, live, threads in ((64, 1000, 1), (4 << 10, 1000, 1), (4 << 10, 1000, 2),
                                 (64 << 10, 16, 1), (256 << 10, 16, 1), (4 << 20, 4, 2)):
         readings = [pool.run([str(size), str(live), str(threads)]) for _ in range(rounds)]
-        times = " | ".join(f"{median(readings, key):.1f}" for key in ("alone", "acquired", "pooled"))
+        ways = ("alone", "acquired", "pooled")
+        times = " | ".join(f"{median(readings, way):.1f}" for way in ways)
         print(f"| {size:,} | {live:,} | {threads} | {times} |", flush=True)
 
 

@@ -4,6 +4,8 @@
 //   pool SIZE LIVE THREADS
 #include <pinmalloc/pool.h>
 
+#include <utility>
+
 #include "bench/cache/workloads.h"
 
 using namespace bench;

@@ -1,4 +1,5 @@
-// The free blocks that one thread keeps of one pool.
+// The free blocks that one thread keeps of one pool: about as many as it has taken out itself. So
+// one that frees its own blocks soon needs no lock, and one that frees only others' keeps few.
 //
 // The owner uses them with no lock and no barrier: it marks itself busy, and then looks whether it
 // is barred. A visitor, which holds the pool's lock, bars it, has the kernel run a barrier on every
@@ -13,18 +14,6 @@
 #include "malloc/small/size_classes.h"
 
 namespace pinmalloc::heap {
-
-// How much a thread may keep of one kind of block. It has earned more when it had to give blocks
-// up, and then came back for some. So one that only frees keeps little, and one that has reached a
-// steady state needs no lock.
-class Earnings {
-  public:
-    void note_overflow() { overflowed_ = true; }
-    bool earns_more() { return std::exchange(overflowed_, false); }
-
-  private:
-    bool overflowed_ = false;
-};
 
 // A stack of small blocks of one size class.
 struct PoolBin {
@@ -50,32 +39,48 @@ struct PoolBin {
     Slot* top = nullptr;
     Slot* bottom = nullptr;
     Slot* end = nullptr;
-    Earnings earnings;
+    std::size_t taken = 0;  // From slabs, less those that it has put back.
 };
 
-// Large blocks.
-struct PoolSpans {
+// Large blocks. The newest stays out of the lists, since it is often the next to go.
+class PoolSpans {
+  public:
     // 0 unless one is at most a quarter too long.
     Address take(Pages pages, Bytes alignment) {
-        Span* span = spans.best_fit(pages, alignment);
-        if (span == nullptr || span->pages() > pages + pages / 4 ||
-            (span->begin & (alignment - 1)) != 0) {
-            return 0;
-        }
-        spans.remove(span);
+        const auto suits = [&](const Span* span) {
+            return span != nullptr && span->pages() >= pages &&
+                   span->pages() <= pages + pages / 4 && (span->begin & (alignment - 1)) == 0;
+        };
+        Span* span = newest_;
+        if (!suits(span) && !suits(span = older_.best_fit(pages, alignment))) return 0;
+        remove(span);
         span->state = Span::State::large;
         return span->begin;
     }
     bool keep(Span* span) {
-        if (spans.total() + span->pages() > capacity) return false;
+        if (span->pages() > room) return false;
+        room -= span->pages();
         span->state = Span::State::cached;
-        spans.insert(span);
+        if (Span* last = std::exchange(newest_, span)) older_.insert(last);
         return true;
     }
+    // Null if there is none.
+    Span* take_any() {
+        Span* span = newest_ != nullptr ? newest_ : older_.longest();
+        if (span != nullptr) remove(span);
+        return span;
+    }
 
-    Pages capacity;
-    Earnings earnings;
-    FreeSpans spans;
+    Pages room;  // What it has taken from the page heap, less what it has put back or keeps.
+
+  private:
+    void remove(Span* span) {
+        span == newest_ ? void(newest_ = nullptr) : older_.remove(span);
+        room += span->pages();
+    }
+
+    Span* newest_ = nullptr;
+    FreeSpans older_;
 };
 
 struct alignas(cache_line_size) PoolCache {

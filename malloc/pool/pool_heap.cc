@@ -12,8 +12,9 @@ namespace {
 
 constexpr const char* pool_free = "pinmalloc_pool_free";
 
-// The most blocks that a refill takes; and the bytes, unless that is less than one block.
-constexpr std::size_t longest_batch = 32;
+// The most blocks that a refill takes, whose flags then have a cache line to themselves; and the
+// most bytes, unless that is less than one block.
+constexpr std::size_t longest_batch = cache_line_size;
 constexpr Bytes batch_bytes = 64_KiB;
 constexpr std::size_t longest_bin = 4096;
 
@@ -126,28 +127,27 @@ Address PoolHeap::take(PoolCache* cache, Shape shape) {
         const SizeClass size_class = shape.size_class();
         return take_small(cache != nullptr ? &cache->bins[size_class] : nullptr, size_class);
     }
-    if (cache != nullptr) {
-        PoolSpans& kept = cache->large;
-        if (const Address block = kept.take(shape.pages(), shape.alignment)) return block;
-        if (kept.earnings.earns_more()) kept.capacity = kept.capacity * 2 + shape.pages();
-    }
+    if (const Address block =
+            cache != nullptr ? cache->large.take(shape.pages(), shape.alignment) : 0)
+        return block;
     const Span* span = take_span(shape.pages(), shape.alignment);
-    return span != nullptr ? span->begin : 0;
+    if (span == nullptr) return 0;
+    if (cache != nullptr) cache->large.room += span->pages();
+    return span->begin;
 }
 
 Address PoolHeap::take_small(PoolBin* bin, SizeClass size_class) {
     if (const Address block = bin != nullptr ? bin->pop() : 0) return block;
-    if (bin != nullptr && (bin->earnings.earns_more() || bin->capacity() == 0))
-        resize(*bin, 2 * std::max(bin->capacity(), batch_of(size_class)));
+    const bool keeps_some = bin != nullptr && (bin->capacity() != 0 || enlarge(*bin, size_class));
 
     List<Slab>& slabs = classes_[size_class].with_room;
     auto* slab = static_cast<PoolSlab*>(slabs.empty() ? make_slab(size_class) : slabs.front());
     if (slab == nullptr) return 0;
     std::array<Address, longest_batch> buffer;
-    const bool keeps_some = bin != nullptr && bin->capacity() != 0;
     std::span batch = std::span(buffer).first(keeps_some ? batch_of(size_class) : 1);
     batch = batch.last(slab->take(batch));
     if (slab->free_blocks() == 0) slabs.remove(slab);
+    if (keeps_some) bin->taken += batch.size();
     for (const Address block : batch.first(batch.size() - 1))
         bin->push({block, slab->flag_of(block)});
     *slab->flag_of(batch.back()) = true;
@@ -180,12 +180,13 @@ Slab* PoolHeap::make_slab(SizeClass size_class) {
     return slab;
 }
 
-// For an empty bin. The slots that it leaves behind add up to less than its new ones.
-void PoolHeap::resize(PoolBin& bin, std::size_t capacity) {
-    PINMALLOC_ASSERT(bin.top == bin.bottom);
-    capacity = std::min(capacity, longest_bin);
-    auto* slots = capacity > bin.capacity() ? arena_.make_array<PoolBin::Slot>(capacity) : nullptr;
-    if (slots != nullptr) bin = {slots, slots, slots + capacity, {}};
+// The slots that it leaves behind add up to less than its new ones.
+bool PoolHeap::enlarge(PoolBin& bin, SizeClass size_class) {
+    const std::size_t capacity = 2 * std::max(bin.capacity(), batch_of(size_class));
+    auto* slots = capacity <= longest_bin ? arena_.make_array<PoolBin::Slot>(capacity) : nullptr;
+    if (slots == nullptr) return false;
+    bin = {std::copy(bin.bottom, bin.top, slots), slots, slots + capacity, bin.taken};
+    return true;
 }
 
 // ---- Freeing ----
@@ -234,18 +235,15 @@ void PoolHeap::put(PoolCache* cache, Address address) {
     if (slab == nullptr) {
         Span* span = large_block_at(address);
         if (cache != nullptr && cache->large.keep(span)) return;
-        if (cache != nullptr) cache->large.earnings.note_overflow();
         return put_span(span);
     }
     const PoolBin::Slot slot{address, slab->flag_of(address)};
     *slot.is_live = false;
     if (cache == nullptr) return put_small(address);
     PoolBin& bin = cache->bins[slab->size_class()];
-    if (bin.capacity() == 0) {
-        resize(bin, 2 * batch_of(slab->size_class()));
-    } else if (bin.top == bin.end) {
-        bin.earnings.note_overflow();
-        flush(bin, bin.capacity() / 2);
+    if (bin.top == bin.end) {
+        const bool may_keep_more = bin.capacity() == 0 || bin.taken > bin.capacity();
+        if (!may_keep_more || !enlarge(bin, slab->size_class())) flush(bin, bin.capacity() / 2);
     }
     if (!bin.push(slot)) put_small(address);
 }
@@ -274,12 +272,13 @@ void PoolHeap::put_span(Span* span) {
 void PoolHeap::flush(PoolBin& bin, std::size_t count) {
     for (const PoolBin::Slot& slot : std::span(bin.bottom, count)) put_small(slot.block);
     bin.top = std::copy(bin.bottom + count, bin.top, bin.bottom);
+    bin.taken -= std::min(bin.taken, count);
 }
 
 void PoolHeap::flush(PoolCache& cache) {
     for (PoolBin& bin : cache.bins) flush(bin, bin.top - bin.bottom);
-    while (Span* span = cache.large.spans.longest()) {
-        cache.large.spans.remove(span);
+    while (Span* span = cache.large.take_any()) {
+        cache.large.room -= span->pages();
         put_span(span);
     }
 }

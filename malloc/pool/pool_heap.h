@@ -28,7 +28,7 @@ class PoolHeap : Immovable {
     Bytes used_bytes();
 
     // `alignment` is a power of two, or 0. Null if nothing fits.
-    void* allocate(Bytes size, Bytes alignment) {
+    [[gnu::always_inline]] void* allocate(Bytes size, Bytes alignment) {
         PoolCache* cache = own_cache();
         if (cache == nullptr || ((size - 1) | alignment) >= largest_request) [[unlikely]]
             return allocate_slowly(size, alignment);
@@ -40,7 +40,7 @@ class PoolHeap : Immovable {
     }
 
     // Ends the program unless a live block begins there.
-    void deallocate(void* block) {
+    [[gnu::always_inline]] void deallocate(void* block) {
         const Address address = inner(block);
         PoolCache* cache = own_cache();
         if (cache == nullptr) [[unlikely]]
@@ -126,7 +126,7 @@ class PoolHeap : Immovable {
     Address take_small(PoolBin* bin, SizeClass size_class);
     Span* take_span(Pages pages, Bytes alignment);
     Slab* make_slab(SizeClass size_class);
-    void resize(PoolBin& bin, std::size_t capacity);
+    bool enlarge(PoolBin& bin, SizeClass size_class);
     void put(PoolCache* cache, Address address);
     void put_small(Address address);
     void put_span(Span* span);

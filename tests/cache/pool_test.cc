@@ -256,7 +256,7 @@ TEST_WITH(a_thread_in_a_steady_state_takes_no_lock, 1, 20) {
     std::atomic<bool> ready{false};
     std::atomic<bool> locked{false};
     std::jthread user([&] {
-        for (int i = 0; i < 12; ++i) burst();
+        for (int i = 0; i < 2; ++i) burst();
         ready = true;
         wait_for(locked);
         for (int i = 0; i < 12; ++i) burst();
