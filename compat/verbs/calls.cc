@@ -49,6 +49,16 @@ struct By {
     }
 };
 
+// A program that looks for a new function finds ours, even if its libibverbs has none.
+template <typename Treatment>
+struct IfPresent {
+    static ibv_mr* call(auto& original, auto... arguments) {
+        if (original.look_up() != nullptr) return Treatment::call(original, arguments...);
+        errno = EOPNOTSUPP;
+        return nullptr;
+    }
+};
+
 int close_device(ibv_context* context) {
     end_domains_of(context);
     restore_inline_calls(context);

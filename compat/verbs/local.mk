@@ -8,6 +8,7 @@ libpinmalloc_verbs_la_SOURCES = \
     compat/verbs/control.h \
     compat/verbs/domains.cc compat/verbs/domains.h \
     compat/verbs/handles.cc compat/verbs/handles.h \
+    compat/verbs/newer.h \
     compat/verbs/original.h \
     compat/verbs/own_calls.cc \
     compat/verbs/registrations.cc compat/verbs/registrations.h

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "base/message.h"
+#include "compat/verbs/newer.h"
 #include "elf/image.h"
 #include "elf/search_order.h"
 
@@ -30,14 +31,19 @@ class Original<Result(Arguments...)> {
     Result operator()(Arguments... arguments) { return find()(arguments...); }
 
     // Not left to a constructor of ours: other libraries' constructors make verbs calls.
-    Pointer find() {
+    Pointer look_up() {
         if (const Pointer known = address_) return known;
         // dlsym would wait for any dlclose, whose destructors may be waiting for this thread.
         Pointer found = nullptr;
         elf::with_list_locked(
             [&] { found = reinterpret_cast<Pointer>(elf::next_definition(name)); });
-        if (found == nullptr) fatal("no libibverbs with %s is loaded after the shim", name);
         return address_ = found;
+    }
+
+    Pointer find() {
+        const Pointer found = look_up();
+        if (found == nullptr) fatal("no libibverbs with %s is loaded after the shim", name);
+        return found;
     }
 
     const char* const name;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cstring>
 
 #include "base/message.h"
 #include "base/units.h"
@@ -39,9 +40,13 @@ struct Request {
     }
 };
 
-ibv_mr* register_directly(const Request& request) {
+ibv_mr* pass_through(auto call) {
     if (libpinmalloc.settings().counts_wanted()) ++libpinmalloc.tally->uncached_private;
-    return making_room([&] {
+    return making_room(call);
+}
+
+ibv_mr* register_directly(const Request& request) {
+    return pass_through([&] {
         return original::ibv_reg_mr_iova2(request.pd, request.address, request.length, request.iova,
                                           request.access);
     });
@@ -105,6 +110,20 @@ ibv_mr* reg_mr_iova(ibv_pd* pd, void* address, std::size_t length, std::uint64_t
     }
     fill(*handle, request, backing);
     return &handle->visible;
+}
+
+// With nothing but an address, and perhaps an iova, it is ibv_reg_mr_iova2 in another form.
+ibv_mr* reg_mr_ex(ibv_pd* pd, ibv_mr_init_attr* attributes) {
+    using enum RegionAttributes::Given;
+    RegionAttributes asked{};
+    memcpy(&asked, attributes, sizeof asked);
+    const Request request{pd, asked.address, asked.length,
+                          (asked.given & with_iova) != 0 ? asked.iova : address_of(asked.address),
+                          static_cast<unsigned>(asked.access)};
+    if ((asked.given & ~with_iova) == with_address && request.cacheable()) {
+        return reg_mr_iova(pd, request.address, request.length, request.iova, request.access);
+    }
+    return pass_through([&] { return original::ibv_reg_mr_ex(pd, attributes); });
 }
 
 // Others may share the old registration, so the handle moves to another. A failure changes nothing.
