@@ -52,7 +52,9 @@ void* open_and_announce(const char* file, int flags) {
 
 void* look_up_for_neighbour(void* handle, const char* name) {
     const void* caller = __builtin_return_address(0);
-    return answer_for_neighbour(caller, name, call_as(caller, elf::next<"dlsym">(), handle, name));
+    void* const found =
+        relay_for(caller) != 0 ? call_as(caller, elf::next<"dlsym">(), handle, name) : nullptr;
+    return answer_for_neighbour(caller, name, found);
 }
 
 // The caller may get libc's own function, and call it past us.
@@ -134,13 +136,14 @@ void* loader_hook(const char* name) {
         if (function->sees != 0 && !elf::comes_before_us(*asker)) note_bypass(function->sees);
         return elf::next<"dlsym">();
     }
-    const bool neighbour = handle == RTLD_NEXT && asker && is_neighbour(*asker);
-    if (!neighbour && function->sees == 0) return elf::next<"dlsym">();
+    if (handle == RTLD_NEXT && asker && is_neighbour(*asker))
+        return reinterpret_cast<void*>(look_up_for_neighbour);
+    if (function->sees == 0) return elf::next<"dlsym">();
     if (relay_for(caller) == 0) {
         note_bypass(function->sees);  // The answer cannot be looked at.
         return elf::next<"dlsym">();
     }
-    return reinterpret_cast<void*>(neighbour ? look_up_for_neighbour : look_up_in_object);
+    return reinterpret_cast<void*>(look_up_in_object);
 }
 
 // Our functions have no version, so dlvsym passes them by.

@@ -106,7 +106,10 @@ std::size_t size_of_ucx_block(const void* block) {
 
 void* answer_for_neighbour(const void* caller, const char* name, void* found) {
     void* const ours = elf::own_object().definition(name);
-    if (!rewrites_relocations(caller)) return found == ours ? elf::next_definition(name) : found;
+    // One that was loaded after libc finds nothing, and would then ask for the default, which is
+    // ours.
+    if (!rewrites_relocations(caller))
+        return found == ours || found == nullptr ? elf::next_definition(name) : found;
     // In its `reloc` mode UCX takes every call away from us, and passes it on to this answer: all
     // but brk, which it makes itself, and dlopen.
     note_bypass(PINMALLOC_SEES_MAPPINGS);

@@ -21,7 +21,8 @@ bool ucx_serves_malloc();
 // 0 unless it does. This trusts the two words before the block, which must be readable.
 std::size_t size_of_ucx_block(const void* block);
 
-// What dlsym(RTLD_NEXT, name) should tell the neighbour at `caller`, where libc says `found`.
+// What dlsym(RTLD_NEXT, name) should tell the neighbour at `caller`, where libc says `found`. That
+// is also null if libc cannot be asked on its behalf.
 void* answer_for_neighbour(const void* caller, const char* name, void* found);
 
 }  // namespace pinmalloc::hooks
