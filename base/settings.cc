@@ -52,9 +52,9 @@ constexpr std::array table{
     row<&Settings::verbs_cache_remote, kind::Boolean>(
         "PINMALLOC_VERBS_CACHE_REMOTE",
         "Whether libpinmalloc-verbs caches remote keys as well as those."),
-    row<&Settings::mpi, kind::Boolean>(
-        "PINMALLOC_MPI",
-        "Whether the caches of UCX, libfabric and Open MPI are told of every release."),
+    row<&Settings::mpi, kind::AutoOnOff>("PINMALLOC_MPI",
+                                         "Whether the MPI's own caches are told of every release. "
+                                         "With on, a warning names any that is not."),
     row<&Settings::stats, kind::Format>("PINMALLOC_STATS",
                                         "Statistics. With auto, they are on if a file is named."),
     row<&Settings::stats_file, kind::Path>(

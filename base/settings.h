@@ -21,7 +21,7 @@ struct Settings {
     Switch cache_userfaultfd = Switch::automatic;
     bool verbs_cache_writable = false;
     bool verbs_cache_remote = false;
-    bool mpi = false;
+    Switch mpi = Switch::automatic;
     StatsFormat stats = StatsFormat::automatic;
     Text stats_file{};
     Text profile_file{};

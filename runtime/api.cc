@@ -93,9 +93,5 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
     .pinnable_around = memory_manager::pinnable_around,
     .pools = &heap::pool_calls,
     .listen_for_objects = hooks::listen_for_objects,
-    .feed_stacks =
-        [] {
-            feeder::start();
-            return feeder::fed_stacks();
-        },
+    .review_stacks = feeder::review,
 };

@@ -14,6 +14,8 @@ namespace pinmalloc::feeder {
 void start();
 // Such as "UCX, Open MPI 4.1.4".
 Text fed_stacks();
+// For `doctor`: the same, after a warning for each of the others.
+Text review();
 void finish();
 }  // namespace pinmalloc::feeder
 

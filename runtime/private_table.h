@@ -34,8 +34,7 @@ struct PrivateTable {
     Range (*pinnable_around)(Range pages, Range window);  // See runtime/memory_manager.h.
     const heap::PoolCalls* pools;
     void (*listen_for_objects)(elf::ObjectListener& listener);
-    // Does what PINMALLOC_MPI does, and names the stacks that are fed. For `doctor`.
-    Text (*feed_stacks)();
+    Text (*review_stacks)();  // See runtime/compat.h.
 };
 
 // Raise the number in the name when a release changes the table, or a type that it leads to. The

@@ -111,7 +111,7 @@ void after_restart();
     memory_manager::prepare();
     statistics::start();
     lam::start();
-    if (settings().mpi) feeder::start();
+    feeder::start();
 }
 
 // ---- Fork. Our handlers are the innermost, so any other library's may allocate and unmap ----

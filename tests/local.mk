@@ -22,7 +22,7 @@ check-full:
 	$(MAKE) $(AM_MAKEFLAGS) check-under-address
 	$(MAKE) $(AM_MAKEFLAGS) check-verbs
 
-EXTRA_DIST += tests/support/in-turn tests/support/own_network.sh tests/support/tap.sh
+EXTRA_DIST += tests/support/downloads.sh tests/support/in-turn tests/support/own_network.sh tests/support/tap.sh
 include tests/build/local.mk
 include tests/guest/local.mk
 include tests/coverage/local.mk

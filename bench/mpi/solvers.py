@@ -50,7 +50,7 @@ class Stack:
 
 
 GLIBC = Allocator("glibc", "libc", [])
-PINMALLOC = Allocator("pinmalloc", "libpinmalloc", ["tools/pinmalloc", "run", "--mpi", "--"])
+PINMALLOC = Allocator("pinmalloc", "libpinmalloc", ["tools/pinmalloc", "run", "--"])
 
 
 def installed_peers() -> list[Allocator]:

@@ -1,4 +1,4 @@
-// PINMALLOC_MPI: hands every report to the registration caches of the stacks in this process.
+// Hands every report to the registration caches of the stacks in this process.
 #include <array>
 #include <atomic>
 #include <cstring>
@@ -6,8 +6,10 @@
 #include "base/guards.h"
 #include "base/message.h"
 #include "base/pool.h"
+#include "base/settings.h"
 #include "compat/feeder/stack.h"
 #include "elf/new_objects.h"
+#include "elf/search_order.h"
 #include "hooks/relocate/redirect.h"
 #include "runtime/compat.h"
 #include "runtime/watching.h"
@@ -48,10 +50,16 @@ void hand_on(void* address, std::size_t length, void* /*context*/) {
     });
 }
 
-// Not before the first stack comes, so that any other program runs as it does without the setting.
+// Not before the first stack comes, so that nobody listens in any other program.
 Failure subscribe_once() {
     const Failure failure = runtime::watch_and_subscribe({hand_on, hand_on});
     return failure.code == EEXIST ? Failure{} : failure;
+}
+
+// Only on request: many a stack is loaded and never used, and nothing tells which.
+void warn_if_left_alone(const Copy& copy) {
+    if (copy.fed || copy.name[0] == '\0' || copy.connection.obstacle == nullptr) return;
+    warn("%s is left to its own hooks: %s", copy.name.data(), copy.connection.obstacle);
 }
 
 void connect(Copy& copy) {
@@ -66,9 +74,7 @@ void connect(Copy& copy) {
     const char* const version = copy.connection.version.data();
     copy.name = format_text("%s%s%s", copy.stack->name, *version != '\0' ? " " : "", version);
     copy.fed = copy.connection.invalidate != nullptr;
-    if (!copy.fed && copy.connection.obstacle != nullptr) {
-        warn("%s is left to its own hooks: %s", copy.name.data(), copy.connection.obstacle);
-    }
+    if (settings().mpi == Switch::on) warn_if_left_alone(copy);
 }
 
 void connect_new_copies() {
@@ -104,9 +110,11 @@ constinit elf::ObjectListener listener{
 
 }  // namespace
 
+// A library that is loaded late does not take over the process's dlopen unasked.
 void start() {
-    static constinit std::atomic<bool> started{false};
-    if (!started.exchange(true)) hooks::listen_for_objects(listener);
+    const Switch wanted = settings().mpi;
+    if (wanted == Switch::on || (wanted == Switch::automatic && elf::interposes("munmap")))
+        hooks::listen_for_objects(listener);
 }
 
 Text fed_stacks() {
@@ -115,6 +123,13 @@ Text fed_stacks() {
         names = format_text("%s%s%s", copy.name.data(), names[0] != '\0' ? ", " : "", names.data());
     });
     return names;
+}
+
+Text review() {
+    for (const Copy* copy = newest; copy != nullptr; copy = copy->next) {
+        if (settings().mpi != Switch::on) warn_if_left_alone(*copy);
+    }
+    return fed_stacks();
 }
 
 void finish() {

@@ -17,7 +17,7 @@ struct Connection {
     void (*close)(void* target) = nullptr;
 
     Text version{};
-    // Why the copy is left alone, if `invalidate` is null. Null if it has no cache to feed.
+    // Why the copy is left alone, if `invalidate` is null. Null if it needs no feeding.
     const char* obstacle = "pinmalloc does not know this version";
 };
 

@@ -13,6 +13,7 @@
 #include <cstring>
 
 #include "base/pool.h"
+#include "base/wiped_in_child.h"
 #include "compat/libfabric/abi.h"
 #include "dispatch/coverage.h"
 #include "elf/search_order.h"
@@ -28,27 +29,44 @@ constexpr std::uint32_t first_unknown_version = fabric::version(3, 0);
 constexpr unsigned seen_by_memhooks =
     PINMALLOC_SEES_HEAP | PINMALLOC_SEES_MAPPINGS | PINMALLOC_SEES_LIBC;
 
+// getpid, with no system call.
+constinit WipedInChild<std::atomic<pid_t>> known_process;
+pid_t this_process() {
+    if (known_process.value == 0) known_process.value = getpid();
+    return known_process.value;
+}
+
 struct Monitor : fabric::Monitor {
     std::atomic<bool> has_caches{false};
+    // In a child, a thread that it lacks may hold libfabric's lock for good. So only the process
+    // that found the copy, or in which the monitor last started, may enter it.
+    std::atomic<pid_t> owner{this_process()};
     decltype(munmap)* libc_munmap = nullptr;
+
+    bool is_inherited() const { return owner != this_process(); }
 };
 constinit Arena arena;
 
-bool still_sees_enough() { return (dropped_coverage() & seen_by_memhooks) == 0; }
+Monitor& own(fabric::Monitor* monitor) { return *static_cast<Monitor*>(monitor); }
 
 int start(fabric::Monitor* monitor) {
-    static_cast<Monitor*>(monitor)->has_caches = true;
+    own(monitor).owner = this_process();
+    own(monitor).has_caches = true;
     return 0;
 }
 
-// Once we see too little, libfabric keeps no new registration, and uses no old one.
+// Without this, libfabric keeps no new registration, and uses no old one.
+bool tells_enough(fabric::Monitor* monitor, const void* /*address*/, std::size_t /*length*/) {
+    return (dropped_coverage() & seen_by_memhooks) == 0 && !own(monitor).is_inherited();
+}
+
 constexpr fabric::MonitorOperations operations{
     .size = sizeof(fabric::MonitorOperations),
     .start = start,
-    .stop = [](fabric::Monitor* monitor) { static_cast<Monitor*>(monitor)->has_caches = false; },
-    .subscribe = [](auto*, const void*, std::size_t) { return still_sees_enough() ? 0 : -ENOTSUP; },
+    .stop = [](fabric::Monitor* monitor) { own(monitor).has_caches = false; },
+    .subscribe = [](auto... arguments) { return tells_enough(arguments...) ? 0 : -ENOTSUP; },
     .unsubscribe = [](auto*, const void*, std::size_t) {},
-    .valid = [](auto*, const void*, std::size_t) { return still_sees_enough(); },
+    .valid = tells_enough,
 };
 
 // `memhooks` runs after all where the user asks for it by name, or where a cache is older than our
@@ -56,6 +74,7 @@ constexpr fabric::MonitorOperations operations{
 // gets a munmap that the kernel refuses, for an address that is not a page's.
 void invalidate(void* target, Range range) {
     auto* monitor = static_cast<Monitor*>(target);
+    if (monitor->is_inherited()) return;
     if (monitor->has_caches) {
         monitor->imported->notify(monitor, range.pointer(), range.size());
     } else {
@@ -66,7 +85,7 @@ void invalidate(void* target, Range range) {
 // A libfabric that is built for debugging asserts at exit that no monitor is imported.
 void withdraw(void* target) {
     auto* monitor = static_cast<Monitor*>(target);
-    if (monitor->imported == nullptr || monitor->has_caches) return;
+    if (monitor->imported == nullptr || monitor->has_caches || monitor->is_inherited()) return;
     monitor->handle.operations->close(&monitor->handle);
 }
 
@@ -117,10 +136,8 @@ Connection connect(const elf::Image& image) {
     }
     const char* const variable = getenv("FI_MR_CACHE_MONITOR");
     const std::string_view chosen = variable != nullptr ? variable : "";
-    if (chosen == "disabled") return {.obstacle = nullptr};
-    if (!would_use_memhooks(chosen, image)) {
-        return {.version = name, .obstacle = "its monitor is not memhooks"};
-    }
+    if (chosen == "disabled" || !would_use_memhooks(chosen, image)) return {.obstacle = nullptr};
+    known_process.arm();
     auto* monitor = arena.make<Monitor>();
     if (monitor == nullptr) return {.version = name, .obstacle = "out of memory"};
     monitor->libc_munmap = reinterpret_cast<decltype(munmap)*>(elf::next_definition("munmap"));

@@ -6,8 +6,9 @@
  *     own locks. Handlers may run on several threads at once.
  *  3. The heap hands the range to nobody until the release is done.
  *  4. What a handler frees stays retained for now. A munmap that it makes is reported at once.
- *  5. The heap reports from free, realloc, a trim or a thread's exit, but not if libc, the loader
- *     or libibverbs made the call; from an allocation only as the last resort before ENOMEM.
+ *  5. The heap reports from free, realloc, a trim or a thread's exit, but not if libc, the loader,
+ *     libibverbs or an MPI stack made the call; from an allocation only as the last resort
+ *     before ENOMEM.
  *  6. The heap releases nothing between pinmalloc_defer_begin() and pinmalloc_defer_end().
  *  7. Unregistering returns once no other thread is in that handler.
  *  8. free keeps errno and is no cancellation point. No thread is started.

@@ -9,7 +9,7 @@ struct Caller {
     // libc, the loader and libibverbs call the heap under locks that a handler needs.
     bool is_system_library() const;
 
-    // Rules 4, 5 and 6.
+    // Rules 4, 5 and 6. The MPI stacks free under such locks too.
     bool may_release() const;
 };
 

@@ -50,5 +50,5 @@ constinit const PrivateTable pinmalloc::libpinmalloc{
         },
     .pools = &heap::pool_calls,
     .listen_for_objects = nullptr,
-    .feed_stacks = nullptr,
+    .review_stacks = nullptr,
 };

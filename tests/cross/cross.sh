@@ -1,13 +1,12 @@
 # shellcheck shell=bash
-# For the scripts that build for another system. A build is kept in variants/, and what is downloaded
-# for it in the user's cache, so that the next run is quick. Nothing is installed.
+# For the scripts that build for another system. A build is kept in variants/.
 # shellcheck source=tests/support/tap.sh
 . "${top_srcdir:?}/tests/support/tap.sh"
+# shellcheck source=tests/support/downloads.sh
+. "$top_srcdir/tests/support/downloads.sh"
 
 unset MAKEFLAGS TESTS TEST_LOGS CC CXX
 ulimit -c 0 # qemu would leave a core file for each abort.
-downloads=${XDG_CACHE_HOME:-$HOME/.cache}/pinmalloc
-mkdir -p "$downloads"
 
 # use_variant NAME: enters its folder, once no other script is in it.
 use_variant() {

@@ -16,15 +16,6 @@ program_flags() {
     echo "-Wl,--disable-new-dtags,-rpath,$variant/glibc,-I,$variant/glibc/ld-linux-x86-64.so.2"
 }
 
-# unpack_conda FOLDER PACKAGE...
-unpack_conda() {
-    [[ ! -e $1/complete ]] || return 0
-    command -v micromamba >/dev/null || skip_all "micromamba, which fetches ${*:2}, is not installed"
-    flock "$downloads" micromamba create -qy -p "$1" --override-channels -c conda-forge "${@:2}" \
-        &>"$scratch/said" || skip_all "cannot download ${*:2}: $(tail -n 1 "$scratch/said")"
-    touch "$1/complete"
-}
-
 # use_glibc VERSION: 2.28, 2.34 and 2.39 are Enterprise Linux 8, 9 and 10; `newest` is Debian's sid.
 use_glibc() {
     local root

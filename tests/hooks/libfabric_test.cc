@@ -8,6 +8,7 @@
 #include "base/raw_syscall.h"
 #include "tests/hooks/fixtures.h"
 #include "tests/support/blocks.h"
+#include "tests/support/concurrency.h"
 #include "tests/support/recorder.h"
 
 using namespace test;
@@ -17,7 +18,6 @@ namespace {
 class Domain : pinmalloc::Immovable {
   public:
     Domain() {
-        setenv("FI_MR_CACHE_MONITOR", "memhooks", 1);
         fi_info* hints = fi_allocinfo();
         hints->fabric_attr->prov_name = strdup("verbs");
         hints->ep_attr->type = FI_EP_MSG;
@@ -71,6 +71,7 @@ void both_hear(Domain& domain, char* address, Release release) {
 }  // namespace
 
 TEST_WITH(both_hear_whoever_starts_first, 2, 120) {
+    setenv("FI_MR_CACHE_MONITOR", "memhooks", 1);
     if (round == 0) start_pinmalloc();
     Domain domain;
     if (round == 1) start_pinmalloc();
@@ -83,4 +84,26 @@ TEST_WITH(both_hear_whoever_starts_first, 2, 120) {
         free(block);
         malloc_trim(0);
     });
+}
+
+// libfabric's lock may be held for good in a child, and what it would drop there is the parent's.
+// Without a cache in the parent, the child's own is fed as ever.
+TEST_WITH(a_child_enters_only_a_monitor_that_started_there, 2, 120) {
+    char* page = map(one_page);
+    const auto release = [&] { syscall(SYS_madvise, page, one_page, MADV_DONTNEED); };
+    const auto is_fed = [&](Domain& domain) {
+        const std::uint64_t key = domain.key_of(page);
+        return domain.key_of(page) == key && (release(), domain.key_of(page) != key);
+    };
+    if (round == 0) {
+        return REQUIRE(0 == status_of_child([&] {
+                           Domain domain;
+                           REQUIRE(is_fed(domain));
+                       }));
+    }
+    Domain domain;
+    const std::jthread user([&, other = map(one_page)](const std::stop_token& stop) {
+        while (!stop.stop_requested()) domain.key_of(other);
+    });
+    for (int i = 0; i < 30; ++i) REQUIRE(status_of_child(release) == 0 && is_fed(domain));
 }

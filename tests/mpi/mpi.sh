@@ -8,8 +8,8 @@ mkdir -m 777 "$scratch/work"
 cd "$scratch/work" || exit
 export HOME=$PWD TMPDIR=$PWD PINMALLOC_STATS_FILE=$PWD/rank-%r.json
 
-# build MPICC OUTPUT OPTION...
-build() { "$1" -O2 -fno-builtin "$top_srcdir/tests/mpi/exchange.c" -o "$2" "${@:3}"; }
+# build MPICC OUTPUT OPTION...: of $source, which is exchange.c unless it is set.
+build() { "$1" -O2 -fno-builtin "$top_srcdir/tests/mpi/${source:-exchange.c}" -o "$2" "${@:3}"; }
 build_linked() {
     build "$1" "$2" -L"$scratch/.libs" -Wl,-rpath,"$scratch/.libs",--no-as-needed -lpinmalloc
 }

@@ -1,14 +1,18 @@
 #!/bin/bash
-# The recipes of docs/mpi.md for one machine, as an ordinary user.
+# The recipes of docs/mpi.md for one machine, as an ordinary user. MPIS names those to try.
 # shellcheck source=tests/support/own_network.sh
 . "${top_srcdir:?}/tests/support/own_network.sh"
 # shellcheck source=tests/mpi/mpi.sh
 . "${top_srcdir:?}/tests/mpi/mpi.sh"
 
-launch() { as_user timeout -k 5 120 "$@" </dev/null; }
+launch() {
+    local user=(as_user)
+    [[ ! ${AS_OWN_USER-} ]] || user=(env OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+    "${user[@]}" timeout -k 5 120 "$@" </dev/null
+}
 
 openmpi() {
-    launch mpirun.openmpi -np 2 --oversubscribe --mca pml ob1 --mca btl self,vader \
+    launch mpirun.openmpi -np 2 --oversubscribe --mca pml ob1 --mca btl "self,vader${more_btls-}" \
         --mca oob_tcp_if_include lo "$@"
 }
 
@@ -27,14 +31,10 @@ lam() {
     return $status
 }
 
+# With no line from pinmalloc.
 preloaded() {
     build "mpicc.$1" "$1-plain"
-    exchanges "$1" "$pinmalloc" run "./$1-plain"
-}
-
-# With no line from pinmalloc.
-fed() {
-    exchanges "$1" "$pinmalloc" run --mpi "./$1-plain" 2>said
+    exchanges "$1" "$pinmalloc" run "./$1-plain" 2>said
     if grep pinmalloc: said; then false; fi
 }
 
@@ -50,10 +50,39 @@ netpipe() {
     ran_on_our_heap '.heap_mapped_bytes > 1e6'
 }
 
-for mpi in openmpi mpich lam; do
+# windows SETTING ARGUMENT...: on the one transport that has Open MPI's own cache and needs no device.
+windows() {
+    [[ -x windows ]] || source=windows.c build mpicc.openmpi windows
+    more_btls=,ofi PINMALLOC_MPI=$1 openmpi --mca btl_ofi_provider_include sockets --mca osc rdma \
+        --mca osc_rdma_btls ofi --mca rcache_grdma_print_stats 1 "$pinmalloc" run ./windows "${@:2}" 2>&1
+}
+
+# own_cache_hits SETTING COUNT
+own_cache_hits() {
+    windows "$1" | tee said
+    [[ $(grep -c "grdma: stats (hit/[^)]*): $2/" said) == 2 ]]
+}
+
+own_cache_hears() {
+    own_cache_hits auto 1
+    own_cache_hits off 2
+}
+
+job_survives_partial_release() {
+    windows auto half
+    if windows off half >said; then false; fi
+    grep 'Attempt to free memory that is still in use' said
+}
+
+for mpi in ${MPIS:-openmpi mpich lam}; do
     check_with "mpicc.$mpi" "$mpi, preloaded" preloaded "$mpi"
-    check_with "mpicc.$mpi" "$mpi, with --mpi" fed "$mpi"
     check_with "mpicc.$mpi" "$mpi, linked" linked "$mpi"
+    case $mpi in
+        openmpi)
+            check_with mpicc.openmpi "its own cache hits, but not after an unseen release" own_cache_hears
+            check_with mpicc.openmpi "it survives a release beside a window" job_survives_partial_release
+            ;;
+        lam) check_with NPlam2 "NetPIPE's integrity check on LAM" netpipe ;;
+    esac
 done
-check_with NPlam2 "NetPIPE's integrity check on LAM" netpipe
 finish

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Open MPI on a verbs device, over stacks that cache registrations. With ALL_STACKS set, also the
-# rarer settings, and each stack without `--mpi`, to show that the test can fail.
+# rarer settings, and each stack unfed, to show that the test can fail. PROGRAMS may name another
+# folder of the built programs.
 # shellcheck source=tests/mpi/mpi.sh
 . "${top_srcdir:?}/tests/mpi/mpi.sh"
 
@@ -31,17 +32,17 @@ is_safe() {
 
 # is_fed NAME COMMAND...
 is_fed() {
-    is_safe "${@:2}" "$pinmalloc" run --mpi --
+    is_safe "${@:2}" "$pinmalloc" run --
     ran_on_our_heap ".fed_stacks | contains(\"$1\")"
 }
 
 goes_stale() {
-    "$1" "$pinmalloc" run -- "${releases[@]}" | tee said
+    "$1" env PINMALLOC_MPI=off "$pinmalloc" run -- "${releases[@]}" | tee said
     grep -q 'syscall: stale' said
     grep -q 'free: right' said
 }
 
-cp "$top_builddir"/tests/mpi/{exchange,releases,plugin.so} . 2>/dev/null
+cp "${PROGRAMS:-$top_builddir/tests/mpi}"/{exchange,releases,plugin.so} . 2>/dev/null
 [[ -x releases ]] || skip_all "mpicc.openmpi is not installed"
 check "over UCX, no message is stale and the cache hits" is_fed UCX ucx
 check "over libfabric too" is_fed libfabric libfabric
@@ -51,10 +52,10 @@ if [[ ${ALL_STACKS-} ]]; then
         is_fed libfabric libfabric -x FI_MR_CACHE_MONITOR=memhooks
     check "with UCX on libpinmalloc-ucm" \
         is_safe ucx -x LD_PRELOAD="$scratch/.libs/libpinmalloc-ucm.so:$scratch/.libs/libpinmalloc.so"
-    check "without --mpi, UCX hears of the heap's releases" \
-        exchanges ucx "$pinmalloc" run -- ./exchange 16
+    check "unfed, UCX hears of the heap's releases" \
+        exchanges ucx env PINMALLOC_MPI=off "$pinmalloc" run -- ./exchange 16
     for stack in ucx libfabric; do
-        check "without --mpi, a message goes stale over $stack" goes_stale $stack
+        check "unfed, a message goes stale over $stack" goes_stale $stack
     done
 fi
 finish

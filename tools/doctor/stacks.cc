@@ -22,7 +22,7 @@ constexpr std::string_view result = "fed: ";
     alarm(20);
     for (const char* name : {"libucs.so.0", "libfabric.so.1"}) dlopen(name, RTLD_LAZY);
     if (dlopen("libopen-pal.so.80", RTLD_LAZY) == nullptr) dlopen("libopen-pal.so.40", RTLD_LAZY);
-    dprintf(output, "\n%s%s\n", result.data(), library.feed_stacks().data());
+    dprintf(output, "\n%s%s\n", result.data(), library.review_stacks().data());
     _exit(0);
 }
 
@@ -46,17 +46,19 @@ std::string output_of_feeding(const PrivateTable& library) {
 }  // namespace
 
 Section examine_stacks() {
+    if (settings().mpi == Switch::off)
+        return {"mpi", {{"stacks", "none is fed, by PINMALLOC_MPI"}}};
     const auto* library =
         static_cast<const PrivateTable*>(dlsym(RTLD_DEFAULT, PINMALLOC_PRIVATE_TABLE));
     std::istringstream output(library != nullptr ? output_of_feeding(*library) : "");
     Section section{"mpi",
-                    {{"--mpi", "the installed stacks could not be tried", Verdict::warning,
-                      "run a job with --mpi --stats, and look at fed_stacks"}}};
+                    {{"stacks", "the installed stacks could not be tried", Verdict::warning,
+                      "run a job with --stats, and look at fed_stacks"}}};
     for (std::string line; std::getline(output, line);) {
         if (line == result) {
-            section.findings[0] = {"--mpi", "no stack to feed is on the library path"};
+            section.findings[0] = {"stacks", "no stack to feed is on the library path"};
         } else if (line.starts_with(result)) {
-            section.findings[0] = {"--mpi", "feeds " + line.substr(result.size())};
+            section.findings[0] = {"stacks", "feeds " + line.substr(result.size())};
         } else if (line.starts_with(complaint)) {
             section.findings.push_back({"not fed", line.substr(complaint.size()), Verdict::warning,
                                         "see docs/mpi.md for what each stack needs"});

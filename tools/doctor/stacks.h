@@ -4,7 +4,7 @@
 
 namespace pinmalloc::tools {
 
-// What `run --mpi` makes of the stacks that the loader finds. Needs libpinmalloc preloaded.
+// What `run` makes of the stacks that the loader finds. Needs libpinmalloc preloaded.
 Section examine_stacks();
 
 }  // namespace pinmalloc::tools

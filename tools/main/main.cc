@@ -15,7 +15,7 @@ constexpr const char* usage = R"(Usage: pinmalloc run [OPTION...] [--] PROGRAM [
        pinmalloc --help | --version
 
 run      Executes PROGRAM with pinmalloc preloaded.
-  --mpi              Also tell the registration caches of UCX, libfabric and Open MPI.
+  --mpi              Warn of any UCX, libfabric or Open MPI that cannot be told of releases.
   --verbs            Also cache the registrations of ibv_reg_mr.
   --stats[=FORMAT]   Write statistics at exit, as text or json.
   --stats-file=FILE  Keep them in FILE, which survives a kill. %r is the MPI rank, %p the

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Which stacks `--mpi` feeds, and what it says. tests/mpi/ has real ones on a device.
+# Which stacks are fed, and what is said of the others. tests/mpi/ has real ones on a device.
 # shellcheck source=tests/support/tap.sh
 . "${top_srcdir:?}/tests/support/tap.sh"
 
@@ -18,51 +18,83 @@ says() {
     [[ ${output//$'\n'/; } == "$1" ]]
 }
 
-with_flag=("$pinmalloc" run --mpi --stats-file=stats.json --)
+plainly=("$pinmalloc" run --stats-file=stats.json --)
 named() { jq -e --arg names "$1" '(.fed_stacks // "") == $names' stats.json; }
 
 each_copy() {
     stack libucm.so.0 -DUCX
     stack libucm-1a2b3c.so.0.0.0 -DUCX
     stack libopen-pal.so.40 -DOPEN_MPI='"4.1.7a1"'
-    says "heard; heard; heard" "${with_flag[@]}" ./loader ./libucm*.so.0* ./libopen-pal.so.40
+    says "heard; heard; heard" "${plainly[@]}" ./loader ./libucm*.so.0* ./libopen-pal.so.40
     named "UCX, UCX, Open MPI 4.1.7"
 }
 
-only_on_request() {
-    says untouched "$pinmalloc" run --stats-file=stats.json -- ./loader ./libucm.so.0
+opting_out() {
+    says untouched env PINMALLOC_MPI=OFF "${plainly[@]}" ./loader ./libucm.so.0
     named ""
 }
 
 linked() {
     $CC "$here/loader.c" -o linked -ldl -Wl,--no-as-needed,-rpath,"$top_builddir/.libs" \
         ./libucm.so.0 "$libpinmalloc"
-    says heard env PINMALLOC_MPI=ON ./linked ./libucm.so.0
+    says heard ./linked ./libucm.so.0
+}
+
+loaded_late() {
+    says untouched ./loader "$libpinmalloc" ./libucm.so.0
+    says heard env PINMALLOC_MPI=on ./loader "$libpinmalloc" ./libucm.so.0
 }
 
 vendors_text() {
-    stack libopen-pal.so.80 -DOPEN_MPI='"\"Vendor\" MPI"'
-    says heard "${with_flag[@]}" ./loader ./libopen-pal.so.80
+    stack libopen-pal.so.80 -DOPEN_MPI='"\"Vendor\" MPI"' -DINTERVAL_TREE
+    says heard "${plainly[@]}" ./loader ./libopen-pal.so.80
     named "Open MPI"
 }
 
-# left_alone NAME FILE OPTION
+# left_alone NAME FILE OPTION [REASON]: in silence, unless --mpi asks.
 left_alone() {
     stack "$2" "$3"
-    says "pinmalloc: $1 is left to its own hooks: pinmalloc does not know this version; untouched" \
-        "${with_flag[@]}" ./loader "./$2"
+    says untouched "${plainly[@]}" ./loader "./$2"
     named ""
+    says "pinmalloc: $1 is left to its own hooks: ${4:-pinmalloc does not know this version}; untouched" \
+        "$pinmalloc" run --mpi ./loader "./$2"
+}
+
+open_mpi_versions() {
+    for version in 2.0.4 2.1.0 2.1.2 3.0.0; do
+        left_alone "Open MPI $version" libopen-pal.so -DOPEN_MPI="\"$version\"" \
+            "this version ends the job when a release overlaps a registration in use"
+    done
+    for version in 2.1.3 2.1.10 3.0.1 3.1.0 6.0.0; do
+        stack libopen-pal.so -DOPEN_MPI="\"$version\""
+        says heard "${plainly[@]}" ./loader ./libopen-pal.so
+    done
+    left_alone "Open MPI 1.10.7" libopen-pal.so -DOPEN_MPI='"1.10.7"'
+    left_alone "Open MPI 7.0.0" libopen-pal.so -DOPEN_MPI='"7.0.0"'
+    left_alone "Open MPI" libopen-pal.so.40 -DOPEN_MPI='"A 3.0.0 of a vendor"'
 }
 
 kernel_monitor() {
     stack libfabric.so -DFABRIC=0x20001
-    says "pinmalloc: libfabric 2.1 is left to its own hooks: its monitor is not memhooks; untouched" \
-        env FI_MR_CACHE_MONITOR=userfaultfd "${with_flag[@]}" ./loader ./libfabric.so
-    says untouched env FI_MR_CACHE_MONITOR=disabled "${with_flag[@]}" ./loader ./libfabric.so
+    for monitor in userfaultfd disabled; do
+        says untouched env FI_MR_CACHE_MONITOR=$monitor "$pinmalloc" run --mpi ./loader ./libfabric.so
+    done
+}
+
+own_free() {
+    $CC -fno-builtin -I"$top_srcdir/include" "$here/own_free.c" -o own_free -ldl \
+        -Wl,-rpath,"$top_builddir/.libs" "$libpinmalloc"
+    export PINMALLOC_RETAIN_LIMIT=0 FI_MR_CACHE_MONITOR=memhooks
+    for kind in UCX FABRIC=0x20001 OPEN_MPI='"5.0.0"'; do
+        stack libany.so "-D$kind"
+        says "kept, released" ./own_free ./libany.so
+    done
+    stack libany.so
+    says "released, released" ./own_free ./libany.so
 }
 
 no_stack() {
-    says "" "${with_flag[@]}" ./loader
+    says "" "${plainly[@]}" ./loader
     jq -e '.fed_stacks == null and .reports == 0' stats.json
 }
 
@@ -76,19 +108,21 @@ real() {
 }
 
 is_fed() {
-    says "" "${with_flag[@]}" ./loader "$1"
+    says "" "${plainly[@]}" ./loader "$1"
     jq -e --arg name "$2" '.fed_stacks | contains($name)' stats.json
     { "$pinmalloc" doctor || true; } | grep "feeds.*$2"
 }
 
 check "every copy of a stack is fed, and named" each_copy
-check "none is without the flag" only_on_request
-check "a linked program has the setting" linked
+check "none is with PINMALLOC_MPI=off" opting_out
+check "they are in a linked program" linked
+check "loaded late, pinmalloc feeds them only on request" loaded_late
+check "a stack's own free releases nothing" own_free
 check "Open MPI with a vendor's text for its version" vendors_text
 check "an unknown UCX is left alone" left_alone UCX libucm.so.1 -DUCX
 check "an old libfabric" left_alone "libfabric 1.13" libfabric.so -DFABRIC=0x1000d
 check "a new libfabric" left_alone "libfabric 3.0" libfabric.so -DFABRIC=0x30000
-check "a new Open MPI" left_alone "Open MPI 7.0.0" libopen-pal.so -DOPEN_MPI='"7.0.0"'
+check "only the safe versions of Open MPI are fed" open_mpi_versions
 check "a monitor of libfabric that sees more than we do stays" kernel_monitor
 check "a program with no stack has no handler" no_stack
 real libucs.so.0 UCX

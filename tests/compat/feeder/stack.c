@@ -1,10 +1,17 @@
 /* Stands in for a stack of the version that -DUCX, -DFABRIC=... or -DOPEN_MPI=... gives. */
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 static volatile int events;
 
 int count_events(void) { return events; }
+
+/* Not a tail call, which would leave no trace of this library. */
+int free_and_count(void* block) {
+    free(block);
+    return events;
+}
 
 #ifdef UCX
 void ucm_set_event_handler(void) {}
@@ -18,5 +25,8 @@ int fi_open(void) { return --events; }
 
 #ifdef OPEN_MPI
 const char opal_version_string[] = OPEN_MPI;
+#ifdef INTERVAL_TREE
+void opal_interval_tree_insert(void) {}
+#endif
 void opal_mem_hooks_release_hook(void* address, size_t length, _Bool from_malloc) { ++events; }
 #endif

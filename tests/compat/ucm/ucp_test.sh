@@ -1,5 +1,5 @@
 #!/bin/bash
-# Real UCP and UCX's real cache: on libpinmalloc-ucm, and fed by PINMALLOC_MPI.
+# Real UCP and UCX's real cache: on libpinmalloc-ucm, and fed by libpinmalloc.
 # UCX_ROOT names an unpacked Debian root, with libucx0, libucx-dev and, if newer, libc6.
 # shellcheck source=tests/support/tap.sh
 . "${top_srcdir:?}/tests/support/tap.sh"
@@ -30,7 +30,7 @@ gets() {
     [[ ${output##*$'\n'} == "$1" ]]
 }
 
-fed() { PINMALLOC_MPI=on gets "context, hit, miss" "$libpinmalloc"; }
+fed() { gets "context, hit, miss" "$libpinmalloc"; }
 
 # library SONAME OPTION...
 library() { $CC -shared -fPIC "$here/gpu.c" -Wl,-soname,"$1" -o "$1" "${@:2}" "${flags[@]}"; }
