@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <utility>
 
 #include "base/guards.h"
 
@@ -65,26 +66,25 @@ constexpr std::array table{
         "Turns the heap profiler on, and names its file in the same way."),
 };
 
-// Like getenv, which a program may replace with one that allocates.
-const char* find_value(const char* const* environment, const char* name) {
-    const std::size_t length = strlen(name);
-    for (; *environment != nullptr; ++environment) {
-        const char* entry = *environment;
-        if (strncmp(entry, name, length) == 0 && entry[length] == '=') return entry + length + 1;
-    }
-    return nullptr;
-}
-
 }  // namespace
 
 std::span<const Setting> setting_table() { return table; }
 
 Settings parse_settings(const char* const* environment) {
     Settings parsed;
-    if (environment == nullptr) return parsed;
-    for (const Setting& setting : table) {
-        const char* text = find_value(environment, setting.name);
-        if (text != nullptr && *text != '\0') setting.assign(parsed, text);
+    // Not getenv, which a program may replace with one that allocates. As there, the first entry of
+    // a name counts.
+    std::array<bool, table.size()> seen{};
+    for (; environment != nullptr && *environment != nullptr; ++environment) {
+        const char* entry = *environment;
+        if (!may_be_setting(entry)) continue;
+        for (std::size_t index = 0; index < table.size(); ++index) {
+            const Setting& setting = table[index];
+            const std::size_t length = strlen(setting.name);
+            if (strncmp(entry, setting.name, length) != 0 || entry[length] != '=') continue;
+            if (!std::exchange(seen[index], true) && entry[length + 1] != '\0')
+                setting.assign(parsed, entry + length + 1);
+        }
     }
     return parsed;
 }

@@ -44,6 +44,11 @@ struct Setting {
 
 std::span<const Setting> setting_table();
 
+// Rules out nearly every entry of the environment, of which a job has hundreds, by two letters.
+inline bool may_be_setting(const char* entry) {
+    return (entry[0] == 'P' || entry[0] == 'p') && (entry[1] == 'I' || entry[1] == 'i');
+}
+
 // Bad and empty values leave the default. Says nothing: see base/setting_problems.h.
 Settings parse_settings(const char* const* environment);
 

@@ -22,10 +22,9 @@ constinit const char* half_unloaded = nullptr;                // An object's pat
 
 // It is the one recursive mutex that this thread takes once more by entering dl_iterate_phdr again.
 // Call this inside it.
-bool is_list_lock(const volatile pthread_mutex_t& candidate) {
+bool is_list_lock(const volatile pthread_mutex_t& candidate, long own_id) {
     const volatile auto& state = candidate.__data;
-    if (state.__kind != PTHREAD_MUTEX_RECURSIVE_NP || state.__owner != kernel(SYS_gettid))
-        return false;
+    if (state.__kind != PTHREAD_MUTEX_RECURSIVE_NP || state.__owner != own_id) return false;
     const unsigned depth = state.__count;
     bool deeper = false;
     with_list_locked([&] { deeper = state.__count == depth + 1; });
@@ -138,10 +137,11 @@ void iterate_headers(int (*callback)(dl_phdr_info*, std::size_t, void*), void* c
 }
 
 void find_list_lock() {
-    for_each_image([](const Image& image) {
+    const long own_id = kernel(SYS_gettid);
+    for_each_image([&](const Image& image) {
         const Range state = image.object().extent("_rtld_global");
         for (Address at = state.begin; at + sizeof *list_lock <= state.end; at += sizeof at) {
-            if (is_list_lock(*pointer_to<pthread_mutex_t>(at)))
+            if (is_list_lock(*pointer_to<pthread_mutex_t>(at), own_id))
                 list_lock = pointer_to<pthread_mutex_t>(at);
         }
         if (!state.contains(address_of(list_lock))) return;
@@ -183,9 +183,9 @@ std::optional<Image> image_at(const void* address) {
 
 void keep_loaded(const void* address) {
     const std::optional<Image> image = image_at(address);
-    auto* const open = reinterpret_cast<void* (*)(const char*, int)>(next_definition("dlopen"));
     // dlopen waits for the loader, so it is spared where it would change nothing.
     if (!image || *image->path() == '\0' || image->object().is_never_unloaded()) return;
+    auto* const open = reinterpret_cast<void* (*)(const char*, int)>(next_definition("dlopen"));
     if (open != nullptr) open(image->path(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 

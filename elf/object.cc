@@ -16,12 +16,11 @@ Address entry(const ElfW(Dyn) * dynamic, ElfW(Sxword) tag) {
     return 0;
 }
 
-// The loader has added the base to these entries, unless the section is read-only, as the vDSO's
-// is. An object may have been linked for any address, so what tells is that its tables lie near
-// the section.
+// The loader has added the base to the addresses of tables, unless the section is read-only, as the
+// vDSO's is. An object may have been linked for any address, so what tells is that its tables lie
+// near the section.
 template <typename T>
-const T* table(Address base, const ElfW(Dyn) * dynamic, ElfW(Sxword) tag) {
-    const Address address = entry(dynamic, tag);
+const T* table(Address base, const ElfW(Dyn) * dynamic, Address address) {
     const Address section = address_of(dynamic);
     const Bytes distance = std::max(address, section) - std::min(address, section);
     const bool unrelocated = address < std::min(base, section / 2) || distance > 64_GiB;
@@ -42,21 +41,40 @@ std::uint32_t gnu_hash_of(const char* name) {
 
 }  // namespace
 
-Object::Object(Address base, const ElfW(Dyn) * dynamic)
-    : base_(base),
-      dynamic_(dynamic),
-      names_(table<char>(base, dynamic, DT_STRTAB)),
-      symbols_(table<Symbol>(base, dynamic, DT_SYMTAB)),
-      versions_(table<ElfW(Half)>(base, dynamic, DT_VERSYM)),
-      gnu_hash_(table<std::uint32_t>(base, dynamic, DT_GNU_HASH)),
-      old_hash_(table<std::uint32_t>(base, dynamic, DT_HASH)),
-      data_relocations_(table<Relocation>(base, dynamic, DT_RELA),
-                        entry(dynamic, DT_RELASZ) / sizeof(Relocation)),
-      call_relocations_(table<Relocation>(base, dynamic, DT_JMPREL),
-                        entry(dynamic, DT_PLTRELSZ) / sizeof(Relocation)) {
+// Every search of all objects makes one of these for each, so it reads the section only once.
+Object::Object(Address base, const ElfW(Dyn) * dynamic) : base_(base), dynamic_(dynamic) {
+    for (const auto* each = dynamic; each != nullptr && each->d_tag != DT_NULL; ++each) {
+        const Address address = each->d_un.d_ptr;
+        switch (each->d_tag) {
+            case DT_STRTAB: names_ = table<char>(base, dynamic, address); break;
+            case DT_SYMTAB: symbols_ = table<Symbol>(base, dynamic, address); break;
+            case DT_VERSYM: versions_ = table<ElfW(Half)>(base, dynamic, address); break;
+            case DT_GNU_HASH: gnu_hash_ = table<std::uint32_t>(base, dynamic, address); break;
+            case DT_HASH: old_hash_ = table<std::uint32_t>(base, dynamic, address); break;
+            default: break;
+        }
+    }
+}
+
+template <typename T>
+const T* Object::table_of(ElfW(Sxword) tag) const {
+    return table<T>(base_, dynamic_, entry(dynamic_, tag));
+}
+
+std::array<std::span<const Object::Relocation>, 2> Object::named_relocations() const {
+    const auto listed = [&](ElfW(Sxword) start, ElfW(Sxword) size) {
+        return std::span(table_of<Relocation>(start), entry(dynamic_, size) / sizeof(Relocation));
+    };
+    const std::span data = listed(DT_RELA, DT_RELASZ);
     // These lead the table, are most of it, and name no symbol.
-    const std::size_t relative = entry(dynamic, DT_RELACOUNT);
-    data_relocations_ = data_relocations_.subspan(std::min(relative, data_relocations_.size()));
+    const std::size_t relative = entry(dynamic_, DT_RELACOUNT);
+    return {data.subspan(std::min(relative, data.size())), listed(DT_JMPREL, DT_PLTRELSZ)};
+}
+
+bool Object::takes_address_of(std::span<const char* const> names) const {
+    return std::ranges::any_of(named_relocations().front(), [&](const Relocation& each) {
+        return is_among(names, names_ + symbols_[ELF64_R_SYM(each.r_info)].st_name);
+    });
 }
 
 Reference Object::reference(const Relocation& relocation, const Symbol& named) const {
@@ -81,11 +99,11 @@ std::optional<Reference> Object::reference_to(const char* name) const {
 bool Object::uses_version(std::string_view prefix) const {
     bool found = false;
     const auto look_at = [&](ElfW(Word) name) { found |= has_prefix(names_ + name, prefix); };
-    for (auto* own = table<ElfW(Verdef)>(base_, dynamic_, DT_VERDEF); own != nullptr;
+    for (auto* own = table_of<ElfW(Verdef)>(DT_VERDEF); own != nullptr;
          own = follow<ElfW(Verdef)>(own, own->vd_next)) {
         look_at(follow<ElfW(Verdaux)>(own, own->vd_aux)->vda_name);
     }
-    for (auto* file = table<ElfW(Verneed)>(base_, dynamic_, DT_VERNEED); file != nullptr;
+    for (auto* file = table_of<ElfW(Verneed)>(DT_VERNEED); file != nullptr;
          file = follow<ElfW(Verneed)>(file, file->vn_next)) {
         for (auto* need = follow<ElfW(Vernaux)>(file, file->vn_aux); need != nullptr;
              need = follow<ElfW(Vernaux)>(need, need->vna_next)) {

@@ -4,6 +4,7 @@
 
 #include <link.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -72,12 +73,15 @@ class Object {
     // The bytes that it occupies; none if it is not defined here.
     Range extent(const char* name) const;
 
+    // Unlike the next two, this leaves the names of lazily bound functions out of memory.
+    bool takes_address_of(std::span<const char* const> names) const;
+
     std::optional<Reference> reference_to(const char* name) const;
 
     // Calls `visit(const Reference&)`.
     template <typename Visit>
     void for_each_reference(Visit visit) const {
-        for (const std::span<const Relocation> table : {data_relocations_, call_relocations_}) {
+        for (const std::span<const Relocation> table : named_relocations()) {
             for (const Relocation& relocation : table) {
                 const std::size_t index = ELF64_R_SYM(relocation.r_info);
                 if (index != 0) visit(reference(relocation, symbols_[index]));
@@ -101,6 +105,10 @@ class Object {
     }
 
   private:
+    template <typename T>
+    const T* table_of(ElfW(Sxword) tag) const;
+    // Those of data, and those of calls.
+    std::array<std::span<const Relocation>, 2> named_relocations() const;
     Reference reference(const Relocation& relocation, const Symbol& named) const;
     bool is_definition(std::uint32_t index, const char* name) const;
 
@@ -111,8 +119,6 @@ class Object {
     const ElfW(Half) * versions_ = nullptr;
     const std::uint32_t* gnu_hash_ = nullptr;
     const std::uint32_t* old_hash_ = nullptr;
-    std::span<const Relocation> data_relocations_;
-    std::span<const Relocation> call_relocations_;
 };
 
 }  // namespace pinmalloc::elf

@@ -1,5 +1,7 @@
 #include "elf/search_order.h"
 
+#include <atomic>
+
 // Weak, so that the library needs libc alone, and a static program links.
 #pragma weak _r_debug
 #pragma weak _DYNAMIC
@@ -19,8 +21,16 @@ const link_map* find_object(Wanted wanted) {
 }
 
 bool is_ours(const link_map& map) { return map.l_ld == _DYNAMIC; }
-// By a name that no tool has a reason to wrap or to fake.
-bool is_libc(const link_map& map) { return Object(map).defines("_IO_list_resetlock"); }
+
+bool is_libc(const link_map& map) {
+    static constinit std::atomic<const link_map*> libc{nullptr};
+    // By a name that no tool has a reason to wrap or to fake.
+    const auto has_name = [](const link_map& each) {
+        return Object(each).defines("_IO_list_resetlock");
+    };
+    if (libc == nullptr) libc = find_object(has_name);
+    return libc == &map;
+}
 
 Object object_of(const link_map* map) { return map != nullptr ? Object(*map) : Object(0, nullptr); }
 

@@ -80,6 +80,7 @@ void start_heap() {
 void warn_of_bad_settings() {
     const Settings& in_use = settings();
     for (auto* entry = trusted_environment(); entry != nullptr && *entry != nullptr; ++entry) {
+        if (!may_be_setting(*entry)) continue;
         if (const auto problem = setting_problem(*entry, in_use)) warn("%s", problem->data());
     }
 }

@@ -40,9 +40,10 @@ Sight look(Role role) {
 
     start_patching_for_bypasses();
     const Failure unpatched = own_heap && wrapped ? Failure{} : patch_libc();
+    if (!unpatched) start_watching_unloads();
+    record_first_objects();
     const bool maps_known = start_tracking_files();
     if (!own_heap && !unpatched) record_break_from_proc();
-    if (!unpatched) start_watching_unloads();
 
     Sight sight;
     if (own_heap) {

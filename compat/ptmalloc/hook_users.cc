@@ -18,16 +18,6 @@ constexpr std::array variables{"__malloc_hook", "__realloc_hook", "__memalign_ho
 // glibc, LAM's library and we ourselves refer to the hooks only in order to call them.
 bool is_allocator(const elf::Object& object) { return object.defines("malloc"); }
 
-bool refers_to_hooks(const elf::Object& object) {
-    bool found = false;
-    object.for_each_reference([&](const elf::Reference& each) {
-        // Skipping calls leaves the names of lazily bound functions out of memory.
-        found = found || (each.kind != elf::Reference::call && each.name[0] == '_' &&
-                          elf::is_among(variables, each.name));
-    });
-    return found;
-}
-
 // Then the linker has taken the variables because the program refers to them. A fully static
 // program first allocates before its segments are known.
 bool holds_the_archive(const elf::Image& image) {
@@ -51,7 +41,7 @@ InitializeHook* find_initialize_hook() {
 void look_for_hooks(const elf::Image& image) {
     if (add_hook_layer == nullptr) return;
     const elf::Object object = image.object();
-    if (holds_the_archive(image) || (!is_allocator(object) && refers_to_hooks(object)))
+    if (holds_the_archive(image) || (!is_allocator(object) && object.takes_address_of(variables)))
         add_hook_layer();
 }
 

@@ -74,6 +74,7 @@ string_view value_in(string_view entry, string_view name) {
 
 string_view variable_value(string_view name) {
     for (const char* const* entry = trusted_environment(); *entry != nullptr; ++entry) {
+        if (**entry != name[0]) continue;
         if (const string_view value = value_in(*entry, name); !value.empty()) return value;
     }
     return {};

@@ -68,8 +68,12 @@ void bind_past_tools() {
     static constinit std::atomic<bool> done{false};
     if (done || !elf::interposes("dlclose")) return;
     const elf::Object libc = elf::libc_object();
+    const std::optional<elf::Image> libc_image = elf::image_at(libc.definition("getpagesize"));
+    const Range libc_pages = libc_image ? libc_image->range() : Range{};
     const auto choose = [&](const elf::Reference& each) -> void* {
-        if (!elf::is_among(called_by_heap, each.name)) return nullptr;
+        const bool may_be_wrapped =
+            each.target() != nullptr && !libc_pages.contains(address_of(each.target()));
+        if (!may_be_wrapped || !elf::is_among(called_by_heap, each.name)) return nullptr;
         void* const in_libc = libc.definition(each.name);
         return in_libc != each.target() && belongs_to_tool(each.target()) ? in_libc : nullptr;
     };

@@ -14,8 +14,8 @@
 namespace pinmalloc::hooks {
 namespace {
 
-// How many the program started with. They lead the loader's list, and are never unloaded.
-constinit std::atomic<std::size_t> permanent_objects{0};
+// How many were there when we began to watch. They lead the loader's list.
+constinit std::atomic<std::size_t> first_objects{0};
 // One that was linked without the C start files goes without calling __cxa_finalize.
 constinit std::atomic<bool> some_object_goes_silently{false};
 constinit std::atomic<bool> some_object_was_closed{false};
@@ -24,15 +24,6 @@ constinit std::atomic<bool> exiting{false};
 
 // Those of this thread's outermost dlclose, which also unmaps what a nested one has closed.
 PINMALLOC_THREAD_LOCAL ReportSet* closing = nullptr;
-
-bool is_permanent(const elf::Image& image) {
-    bool found = false;
-    std::size_t index = 0;
-    elf::for_each_image([&](const elf::Image& each) {
-        found |= index++ < permanent_objects && each.range() == image.range();
-    });
-    return found;
-}
 
 // Before glibc 2.34 libpthread does so for stacks and semaphores, which have reports of their own.
 bool calls_private_names(const elf::Object& object) {
@@ -47,10 +38,21 @@ void after_objects() {
     if (some_object_calls_past_us.exchange(false)) note_bypass(PINMALLOC_SEES_MAPPINGS);
 }
 
+// Unless libc is patched, those are the ones that the program started with, which never go.
+bool is_among_first(const elf::Image& image) {
+    bool found = false;
+    std::size_t index = 0;
+    elf::for_each_image([&](const elf::Image& each) {
+        found |= index++ < first_objects && each.range() == image.range();
+    });
+    return found;
+}
+
 void record_object(const elf::Image& image) {
     if (calls_private_names(image.object())) some_object_calls_past_us = true;
-    if (!libc_is_patched() && !is_permanent(image) &&
-        !image.object().reference_to("__cxa_finalize")) {
+    static constexpr std::array finalize{"__cxa_finalize"};
+    if (!libc_is_patched() && !image.object().takes_address_of(finalize) &&
+        !is_among_first(image)) {
         some_object_goes_silently = true;
     } else if (closing == nullptr) {  // Otherwise it may have had its __cxa_finalize already.
         image.for_each_segment(PF_W, [](Range data) { record(data.whole_pages(), Kind::object); });
@@ -61,13 +63,33 @@ void record_object(const elf::Image& image) {
 
 void start_watching_unloads() {
     static constinit elf::ObjectListener listener{record_object, after_objects};
-    if (permanent_objects != 0) return;
+    if (first_objects != 0) return;
     if (!elf::fully_static() && !elf::interposes("dlclose") && !libc_is_patched()) return;
     elf::with_list_locked([] {
-        if (permanent_objects != 0) return;
-        elf::for_each_image([](const elf::Image& /*image*/) { ++permanent_objects; });
+        if (first_objects != 0) return;
+        elf::for_each_image([](const elf::Image& /*image*/) { ++first_objects; });
+        listener.objects_seen = elf::objects_ever_loaded();
         elf::listen(listener);
     });
+}
+
+// What the program has mapped over an object's data meanwhile stays on record.
+void record_first_objects() {
+    static constinit std::atomic<std::size_t> recorded{0};
+    const auto record_data = [](Range data) {
+        for_each_recorded(data.whole_pages(),
+                          [](Range run, Kind kind, const FileMapping& /*file*/) {
+                              if (kind == Kind::unknown) record(run, Kind::object);
+                          });
+    };
+    std::size_t index = 0;
+    elf::for_each_image([&](const elf::Image& image) {
+        if (index++ != recorded || recorded == first_objects) return;
+        if (calls_private_names(image.object())) some_object_calls_past_us = true;
+        image.for_each_segment(PF_W, record_data);
+        ++recorded;
+    });
+    after_objects();
 }
 
 PINMALLOC_WRAPPER int pinmalloc_wrap_dlclose(void* handle) {

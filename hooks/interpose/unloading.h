@@ -6,6 +6,10 @@ namespace pinmalloc::hooks {
 // counts.
 void start_watching_unloads();
 
+// Of the objects that were loaded by then. It waits for the first watcher, as most processes have
+// none.
+void record_first_objects();
+
 // See Host.
 void* loader_hook(const char* name);
 
