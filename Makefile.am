@@ -11,9 +11,9 @@ AM_CXXFLAGS = -std=c++20 $(WARNING_FLAGS)
 # The libraries need no C++ run time: a preloaded libstdc++ would break programs that ship a newer
 # one. Linking with the C compiler, and with no symbol left undefined, keeps it so.
 LIBRARY_CXXFLAGS = $(AM_CXXFLAGS) $(COMPILE_ONCE) -fno-exceptions -fno-rtti -fno-threadsafe-statics \
-    -fasynchronous-unwind-tables -fvisibility=hidden -fvisibility-inlines-hidden -fno-plt
+    -fasynchronous-unwind-tables -fvisibility=hidden -fvisibility-inlines-hidden -fno-plt -fdata-sections
 LINK_LIBRARY = $(LIBTOOL) $(AM_V_lt) --tag=CC --mode=link $(CC) $(CFLAGS) $(LDFLAGS) \
-    -Wl,-z,defs -Wl,-z,now -Wl,-z,nodelete $(if $(filter-out libpinmalloc.la,$@),$(FIND_SIBLINGS)) -o $@
+    $(SORT_SECTIONS) -Wl,-z,defs -Wl,-z,now -Wl,-z,nodelete $(if $(filter-out libpinmalloc.la,$@),$(FIND_SIBLINGS)) -o $@
 FIND_SIBLINGS = -Wl,-rpath,'$$ORIGIN'
 
 # These ask whether a weak reference was resolved, and GCC's link-time optimiser makes such ones strong.

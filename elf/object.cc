@@ -39,6 +39,15 @@ std::uint32_t gnu_hash_of(const char* name) {
     return hash;
 }
 
+std::uint32_t old_hash_of(const char* name) {
+    std::uint32_t hash = 0;
+    for (; *name != '\0'; ++name) {
+        hash = (hash << 4) + static_cast<unsigned char>(*name);
+        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
+    }
+    return hash;
+}
+
 }  // namespace
 
 // Every search of all objects makes one of these for each, so it reads the section only once.
@@ -113,31 +122,36 @@ bool Object::uses_version(std::string_view prefix) const {
     return found;
 }
 
-bool Object::is_definition(std::uint32_t index, const char* name) const {
-    const Symbol& candidate = symbols_[index];
+std::span<const std::uint32_t> Object::buckets() const {
+    if (gnu_hash_ == nullptr) return {};
+    const std::size_t words_of_filter = gnu_hash_[2] * (sizeof(Address) / 4);
+    return {gnu_hash_ + 4 + words_of_filter, gnu_hash_[0]};
+}
+
+// The index of its first symbol, or 0.
+std::uint32_t Object::chain_of(const char* name) const {
+    const std::span all = buckets();
+    return all.empty() ? 0 : all[gnu_hash_of(name) % all.size()];
+}
+
+bool Object::is_default_definition(const Symbol& candidate) const {
     return candidate.st_shndx != SHN_UNDEF && candidate.st_value != 0 &&
-           (versions_ == nullptr || (versions_[index] & hidden_version) == 0) &&
-           same_name(names_ + candidate.st_name, name);
+           (versions_ == nullptr || (versions_[&candidate - symbols_] & hidden_version) == 0);
 }
 
 const Object::Symbol* Object::symbol(const char* name) const {
-    if (gnu_hash_ == nullptr) {
-        const std::uint32_t count = old_hash_ != nullptr ? old_hash_[1] : 0;
-        for (std::uint32_t index = 1; index < count; ++index) {
-            if (is_definition(index, name)) return symbols_ + index;
-        }
-        return nullptr;
+    const Symbol* found = nullptr;
+    const auto consider = [&](const Symbol& each) {
+        if (found == nullptr && is_default_definition(each)) found = &each;
+    };
+    for_each_version(name, consider);
+    if (gnu_hash_ != nullptr || old_hash_ == nullptr || old_hash_[0] == 0) return found;
+    const std::uint32_t* chains = old_hash_ + 2 + old_hash_[0];
+    std::uint32_t index = old_hash_[2 + old_hash_of(name) % old_hash_[0]];
+    for (; index != 0; index = chains[index]) {
+        if (same_name(names_ + symbols_[index].st_name, name)) consider(symbols_[index]);
     }
-    const std::uint32_t bucket_count = gnu_hash_[0];
-    const std::uint32_t first_index = gnu_hash_[1];
-    const std::uint32_t* buckets = gnu_hash_ + 4 + gnu_hash_[2] * (sizeof(Address) / 4);
-    const std::uint32_t* chains = buckets + bucket_count;
-    std::uint32_t index = bucket_count != 0 ? buckets[gnu_hash_of(name) % bucket_count] : 0;
-    for (; index != 0; ++index) {
-        if (is_definition(index, name)) return symbols_ + index;
-        if ((chains[index - first_index] & 1) != 0) break;
-    }
-    return nullptr;
+    return found;
 }
 
 void* Object::definition(const char* name) const {

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -93,24 +94,37 @@ class Object {
     // table.
     template <typename Visit>
     void for_each_definition(Visit visit) const {
-        if (gnu_hash_ == nullptr) return;
-        const std::uint32_t* buckets = gnu_hash_ + 4 + gnu_hash_[2] * (sizeof(Address) / 4);
-        const std::uint32_t* chains = buckets + gnu_hash_[0];
-        for (std::uint32_t index : std::span(buckets, chains)) {
-            for (bool last = index == 0; !last; ++index) {
-                visit(names_ + symbols_[index].st_name, symbols_[index]);
-                last = (chains[index - gnu_hash_[1]] & 1) != 0;
-            }
-        }
+        for (const std::uint32_t first : buckets()) for_each_in_chain(first, visit);
+    }
+
+    // Calls `visit(const Symbol&)` for each version of one, hidden ones too, if there is that
+    // table.
+    template <typename Visit>
+    void for_each_version(const char* name, Visit visit) const {
+        for_each_in_chain(chain_of(name), [&](const char* each, const Symbol& symbol) {
+            if (same_name(each, name)) visit(symbol);
+        });
     }
 
   private:
+    std::span<const std::uint32_t> buckets() const;
+    std::uint32_t chain_of(const char* name) const;
+
+    template <typename Visit>
+    void for_each_in_chain(std::uint32_t index, Visit visit) const {
+        const std::uint32_t* chains = std::to_address(buckets().end());
+        for (bool last = index == 0; !last; ++index) {
+            visit(names_ + symbols_[index].st_name, symbols_[index]);
+            last = (chains[index - gnu_hash_[1]] & 1) != 0;
+        }
+    }
+
     template <typename T>
     const T* table_of(ElfW(Sxword) tag) const;
     // Those of data, and those of calls.
     std::array<std::span<const Relocation>, 2> named_relocations() const;
     Reference reference(const Relocation& relocation, const Symbol& named) const;
-    bool is_definition(std::uint32_t index, const char* name) const;
+    bool is_default_definition(const Symbol& candidate) const;
 
     Address base_;
     const ElfW(Dyn) * dynamic_;

@@ -30,6 +30,13 @@ pinmalloc needs GCC 11 or later, or Clang 14 or later with the C++ library of su
     [AC_MSG_RESULT([yes])
      LIBS="-latomic $LIBS"])
   CXXFLAGS=$pinmalloc_saved_flags
+  dnl This puts the small variables together, so a process touches fewer pages. gold lacks it.
+  SORT_SECTIONS=-Wl,--sort-section=alignment
+  pinmalloc_saved_ldflags=$LDFLAGS
+  LDFLAGS="$LDFLAGS $SORT_SECTIONS"
+  AC_LINK_IFELSE([AC_LANG_PROGRAM], [], [SORT_SECTIONS=])
+  LDFLAGS=$pinmalloc_saved_ldflags
+  AC_SUBST([SORT_SECTIONS])
   dnl An installed archive must hold machine code, which -flto leaves out unless it is asked for.
   AS_CASE(["$enable_static $CXXFLAGS"], [yes*-flto*],
     [CXXFLAGS="$CXXFLAGS -ffat-lto-objects -Werror"

@@ -67,12 +67,10 @@ void* look_up_in_object(void* handle, const char* name) {
     return found;
 }
 
-// Without dl_iterate_phdr, which a sanitizer that is looking up libc's functions cannot run yet.
+// Not dladdr, which reads through all of the object's symbols.
 std::optional<elf::Object> object_at(const void* address) {
-    Dl_info unused;
-    void* map = nullptr;
-    if (dladdr1(address, &unused, &map, RTLD_DL_LINKMAP) == 0) return {};
-    return elf::Object(*static_cast<const link_map*>(map));
+    const std::optional<elf::Image> image = elf::image_at(address);
+    return image ? std::optional(image->object()) : std::nullopt;
 }
 
 // libc's own dlsym, as a tool that wraps it asks for, can find any of libc's functions unseen.

@@ -28,10 +28,13 @@ constexpr std::array allocator_functions{
 bool point_symbols_at_ours(const elf::Image& libc) {
     const elf::Object ours = elf::own_object();
     bool complete = true;
-    libc.object().for_each_definition([&](const char* name, const elf::Object::Symbol& symbol) {
-        if (const void* function = is_allocator_function(name) ? ours.definition(name) : nullptr)
+    for (const char* name : allocator_functions) {
+        const void* const function = ours.definition(name);
+        if (function == nullptr) continue;
+        libc.object().for_each_version(name, [&](const elf::Object::Symbol& symbol) {
             complete &= libc.point_symbol_at(symbol, function);
-    });
+        });
+    }
     return complete;
 }
 

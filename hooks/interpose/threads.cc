@@ -69,15 +69,15 @@ bool make_key() {
 // a part of the heap.
 struct alignas(64) Launch {
     std::atomic<bool> taken{false};
-    bool pooled = true;
+    bool allocated = false;
     void* routine = nullptr;
     void* argument = nullptr;
-    bool libc_owns_stack = true;
+    bool libc_owns_stack = false;
 
     static Launch* make(void* routine, void* argument, bool libc_owns_stack);
 
     void give_back() {
-        if (!pooled) return free(this);
+        if (allocated) return free(this);
         taken.store(false, std::memory_order_release);
     }
 };
@@ -99,7 +99,7 @@ Launch* Launch::make(void* routine, void* argument, bool libc_owns_stack) {
     if (launch == pool.end()) {
         void* memory = aligned_alloc(alignof(Launch), sizeof(Launch));
         if (memory == nullptr) return nullptr;
-        launch = new (memory) Launch{.pooled = false};
+        launch = new (memory) Launch{.allocated = true};
     }
     launch->routine = routine;
     launch->argument = argument;

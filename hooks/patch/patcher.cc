@@ -225,9 +225,18 @@ void patch_if_needed() {
 }  // namespace
 
 void note_bypass(unsigned at_stake) {
+    // A wrapper may look libc's function up at each call, and patching reads all of the loader's
+    // code.
+    static constinit std::atomic<unsigned long long> objects_patched{0};
+    static constinit std::atomic<unsigned> kinds_patched{0};
     bypassed_kinds |= at_stake;
     bypassed = true;
+    if (!heeds_bypasses) return;
+    const unsigned long long objects = elf::objects_ever_loaded();
+    if (objects == objects_patched && (at_stake & ~kinds_patched) == 0) return;
     patch_if_needed();
+    kinds_patched |= at_stake;
+    objects_patched = objects;
 }
 
 void start_patching_for_bypasses() {

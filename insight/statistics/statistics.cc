@@ -129,6 +129,7 @@ void update() {
 }
 
 void finish() {
+    if (!settings().counts_wanted()) return;
     if (!held_locks.empty() || getpid() != record.identity.pid) return;
     const NoCancellation no_cancellation;
     const Locked locked(mutex);

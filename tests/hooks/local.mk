@@ -58,7 +58,7 @@ tests_hooks_late_test_CXXFLAGS = $(TEST_CXXFLAGS)
 tests_hooks_late_test_LDADD = elf/libobjects.la base/libbase.la $(TEST_LIBS)
 
 check_PROGRAMS += tests/hooks/releases_test tests/hooks/register
-TESTS += tests/hooks/releases_test tests/hooks/loading_test.sh
+TESTS += tests/hooks/releases_test tests/hooks/loading_test.sh tests/hooks/big_library_test.sh
 tests_hooks_releases_test_SOURCES = tests/hooks/releases_test.cc \
     tests/hooks/listeners.cc tests/hooks/listeners.h
 tests_hooks_releases_test_CXXFLAGS = $(TEST_CXXFLAGS)
@@ -75,6 +75,7 @@ tests_hooks_libfabric_test_LDADD = $(TEST_LIBS) $(FABRIC_LIBS)
 endif
 endif
 
-EXTRA_DIST += tests/hooks/late.py tests/hooks/libfabric_test.sh \
+EXTRA_DIST += tests/hooks/big_library.c tests/hooks/big_library_test.sh \
+    tests/hooks/late.py tests/hooks/libfabric_test.sh \
     tests/hooks/loading_test.sh tests/hooks/plugin.c \
     tests/hooks/raw_allocator.c

@@ -116,9 +116,19 @@ TEST(threads_that_split_the_same_entries_lose_nothing) {
 TEST(the_heap_static_data_and_the_main_stack_are_watched) {
     static std::array<char, 1_MiB> data;
     std::array<char, 1_MiB> local;
+    const Recorder log;
     REQUIRE(watched(allocate(100), 100) && watched(allocate(40_MiB), 40_MiB));
     REQUIRE(watched(data.data(), data.size()) && watched(hidden(local.data()), local.size()));
     REQUIRE(!watched(nullptr) && !watched("read-only") && !watched(local.data(), 1_GiB));
+}
+
+TEST(a_file_over_static_data_is_not_watched_even_if_it_came_before_any_handler) {
+    static std::array<char, 1_MiB> data;
+    auto* page =
+        pinmalloc::pointer_to<char>(pinmalloc::align_up(pinmalloc::address_of(&data), one_page));
+    map_at(page, one_page, MAP_SHARED, file_of(one_page));
+    const Recorder log;
+    REQUIRE(!watched(page) && watched(page + one_page));
 }
 
 TEST(only_private_anonymous_mappings_that_were_seen_made_are_watched) {

@@ -55,8 +55,9 @@ old_binary_works() {
     LD_PRELOAD=$libpinmalloc ./old
 }
 
+# old_library_works FLAG...
 old_library_works() {
-    build libold.so hook_user.c -DOLD_GLIBC="\"$old_version\"" -DFROM_THE_START -shared -fPIC
+    build libold.so hook_user.c -DOLD_GLIBC="\"$old_version\"" -DFROM_THE_START -shared -fPIC "$@"
     "${compiler[@]}" -o old ./libold.so
     LD_PRELOAD=$libpinmalloc ./old
 }
@@ -123,7 +124,8 @@ if [[ $old_version == GLIBC_* ]]; then
     check "an old binary, with copy relocations" old_binary_works -fno-pie -no-pie
     check "an old binary that defines the initialize hook" \
         old_binary_works -fPIC -DFROM_THE_START -rdynamic
-    check "an old library that does" old_library_works
+    check "an old library that does" old_library_works -Wl,--hash-style=gnu
+    check "also with the older hash table" old_library_works -Wl,--hash-style=sysv
 else
     skip "old binaries" "this glibc has no hooks that are kept for them alone"
 fi
