@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "pinmalloc/malloc_wrapper.h"
 
@@ -30,7 +31,10 @@ void register_handler() {
 bool glibc_has_a_heap() {
     void* const libc = dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD);
     auto* const statistics = reinterpret_cast<decltype(&mallinfo2)>(dlsym(libc, "mallinfo2"));
-    return statistics().arena != 0;
+    // pinmalloc puts its own functions on libc's handle.
+    Dl_info origin{};
+    dladdr(reinterpret_cast<void*>(statistics), &origin);
+    return strstr(origin.dli_fname, LIBC_SO) != nullptr && statistics().arena != 0;
 }
 
 // Exporting malloc is no proof: a library may pass the call on to glibc.
