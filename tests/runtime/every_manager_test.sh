@@ -18,6 +18,9 @@ passes_with() {
     grep -E "the memory manager +$1" configure.log
     make -j"$(nproc)" check check_PROGRAMS=tests/runtime/manager_test VERBOSE=yes \
         TESTS="tests/runtime/manager_test ${scripts[*]}"
+    # Preloaded, since dlopen has no room for jemalloc's thread-local storage.
+    make tests/runtime/late_pool_test
+    top_builddir=. LD_PRELOAD="$PWD/.libs/libpinmalloc.so" tests/runtime/late_pool_test
     [[ $1 != jemalloc ]] ||
         timeout 120 env LD_PRELOAD="$PWD/.libs/libpinmalloc.so" "$top_builddir/tests/hooks/releases_test"
 }

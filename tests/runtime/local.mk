@@ -5,6 +5,12 @@ tests_runtime_manager_test_CXXFLAGS = $(TEST_CXXFLAGS)
 tests_runtime_manager_test_LDFLAGS = $(TEST_LINK_FLAGS)
 tests_runtime_manager_test_LDADD = libpinmalloc.la base/libbase.la $(TEST_LIBS)
 
+check_PROGRAMS += tests/runtime/late_pool_test
+TESTS += tests/runtime/late_pool_test
+tests_runtime_late_pool_test_SOURCES = tests/runtime/late_pool_test.cc
+tests_runtime_late_pool_test_CXXFLAGS = $(TEST_CXXFLAGS)
+tests_runtime_late_pool_test_LDADD = $(TEST_LIBS)
+
 TESTS += tests/runtime/foreign_lam_test.sh
 if MANAGER_BUNDLED
 SLOW_TESTS += tests/runtime/every_manager_test.sh
