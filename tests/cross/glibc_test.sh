@@ -37,10 +37,21 @@ loads_every_library() {
     done
 }
 
+has_one_allocator() {
+    local road source=$top_srcdir/tests/compat/ptmalloc/look_up.c
+    "$tools-gcc" -D_GNU_SOURCE -DLIBRARY -shared -fPIC "$source" -ldl -o "$scratch/behind.so"
+    "$tools-gcc" "$(program_flags)" -D_GNU_SOURCE "$source" -ldl -o "$scratch/look_up"
+    cd "$scratch"
+    for road in libc dependent next version detour; do
+        LD_PRELOAD=$library ./look_up $road GLIBC_2.2.5
+    done
+}
+
 check "GCC 11 builds it for glibc 2.28, hardened" build_for_oldest tests/hooks/releases_test
 for glibc in 2.28 2.34 2.39 newest; do
     use_glibc $glibc
     check "$glibc: every library loads" loads_every_library
+    check "$glibc: every search finds our allocator" has_one_allocator
     for way in preloaded linked late; do
         check "$glibc, $way: the self-test proves the same" proves_the_same $way
     done
