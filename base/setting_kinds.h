@@ -70,6 +70,13 @@ struct Format {
     }
 };
 
+struct Signal {
+    static constexpr const char* accepts =
+        "a signal that can be handled, such as USR2 or RTMIN+3, or none";
+    static constexpr auto parse = parse_signal;
+    static Text show(int value) { return value == 0 ? Text{"none"} : format_text("%d", value); }
+};
+
 // Copied, since programs overwrite their environment to change their title.
 struct Path {
     static constexpr const char* accepts = "a path of up to 1023 bytes";

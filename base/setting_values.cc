@@ -1,6 +1,8 @@
 #include "base/setting_values.h"
 
 #include <algorithm>
+#include <array>
+#include <csignal>
 #include <initializer_list>
 
 namespace pinmalloc {
@@ -97,6 +99,46 @@ std::optional<Bytes> parse_size(std::string_view text) {
     Bytes size = 0;
     if (__builtin_mul_overflow(*count, *unit, &size)) return std::nullopt;
     return size + fraction_of(*unit, fraction);
+}
+
+std::optional<int> parse_signal(std::string_view text) {
+    constexpr auto named = std::to_array<std::pair<std::string_view, int>>({{"none", 0},
+                                                                            {"off", 0},
+                                                                            {"usr1", SIGUSR1},
+                                                                            {"usr2", SIGUSR2},
+                                                                            {"hup", SIGHUP},
+                                                                            {"int", SIGINT},
+                                                                            {"quit", SIGQUIT},
+                                                                            {"term", SIGTERM},
+                                                                            {"alrm", SIGALRM},
+                                                                            {"vtalrm", SIGVTALRM},
+                                                                            {"prof", SIGPROF},
+                                                                            {"urg", SIGURG},
+                                                                            {"winch", SIGWINCH},
+                                                                            {"xcpu", SIGXCPU},
+                                                                            {"io", SIGIO},
+                                                                            {"pwr", SIGPWR},
+                                                                            {"cont", SIGCONT},
+                                                                            {"tstp", SIGTSTP}});
+    const auto take = [&](std::string_view word) {
+        const bool found = text.size() >= word.size() && is_word({text.data(), word.size()}, word);
+        if (found) text.remove_prefix(word.size());
+        return found;
+    };
+    text = trim(text);
+    take("sig");
+    const bool up = take("rtmin");
+    const bool down = !up && take("rtmax");
+    const bool real_time = up || down;
+    if (real_time && !text.empty() && !take(up ? "+" : "-")) return std::nullopt;
+    const std::optional<std::size_t> count = real_time && text.empty() ? 0 : parse_count(text);
+    for (const auto& [name, number] : named) {
+        if (!real_time && (is_word(text, name) || count == std::size_t(number))) return number;
+    }
+    if (!count || *count > std::size_t(SIGRTMAX)) return std::nullopt;
+    const int given = static_cast<int>(*count);
+    const int number = up ? SIGRTMIN + given : down ? SIGRTMAX - given : given;
+    return number >= SIGRTMIN && number <= SIGRTMAX ? std::optional(number) : std::nullopt;
 }
 
 }  // namespace pinmalloc

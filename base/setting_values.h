@@ -26,4 +26,8 @@ std::optional<std::size_t> parse_count(std::string_view text);
 // dropped.
 std::optional<Bytes> parse_size(std::string_view text);
 
+// USR2, SIGUSR2, 12 or RTMIN+3; "none" and "off" are 0. Not one that cannot be handled, nor one
+// that tells of a fault or a child.
+std::optional<int> parse_signal(std::string_view text);
+
 }  // namespace pinmalloc

@@ -64,6 +64,8 @@ constexpr std::array table{
     row<&Settings::profile_file, kind::Path>(
         "PINMALLOC_PROFILE_FILE",
         "Turns the heap profiler on, and names its file in the same way."),
+    row<&Settings::profile_signal, kind::Signal>(
+        "PINMALLOC_PROFILE_SIGNAL", "The signal at which the profiler writes a snapshot."),
 };
 
 }  // namespace

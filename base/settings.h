@@ -25,6 +25,7 @@ struct Settings {
     StatsFormat stats = StatsFormat::automatic;
     Text stats_file{};
     Text profile_file{};
+    int profile_signal = 0;
 
     bool stats_wanted() const {
         return stats == StatsFormat::automatic ? stats_file[0] != '\0' : stats != StatsFormat::off;

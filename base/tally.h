@@ -45,6 +45,7 @@ struct Tally {
     };
     Gauge pinned_bytes;
     Gauge pool_bytes;
+    Counter verbs_registrations{0};
 };
 
 // libpinmalloc's. Our other libraries reach it through the private table.

@@ -4,9 +4,12 @@ libpinmalloc_la_SOURCES += \
     insight/statistics/file.cc insight/statistics/file.h \
     insight/statistics/host.h \
     insight/statistics/identity.cc insight/statistics/identity.h \
+    insight/statistics/processes.cc insight/statistics/processes.h \
     insight/statistics/record.cc insight/statistics/record.h \
+    insight/statistics/request_signal.cc insight/statistics/request_signal.h \
     insight/statistics/standard_error.cc insight/statistics/standard_error.h \
-    insight/statistics/statistics.cc insight/statistics/statistics.h
+    insight/statistics/statistics.cc insight/statistics/statistics.h \
+    insight/statistics/timeline.h
 
 if MANAGER_BUNDLED
 libpinmalloc_la_SOURCES += \

@@ -11,6 +11,7 @@
 #include "hooks/interpose/threads.h"
 #include "hooks/relocate/redirect.h"
 #include "insight/statistics/counters.h"
+#include "insight/statistics/statistics.h"
 #include "runtime/compat.h"
 #include "runtime/memory_manager.h"
 #include "runtime/private_table.h"
@@ -52,6 +53,10 @@ PINMALLOC_EXPORT int pinmalloc_redirect(const char* symbol, void* replacement, v
 
 PINMALLOC_EXPORT size_t pinmalloc_counter(pinmalloc_counter_id id) {
     return statistics::counter(id);
+}
+
+PINMALLOC_EXPORT int pinmalloc_write_profile(const char* path) {
+    return to_status(statistics::write_snapshot(path));
 }
 
 static int intercept(hooks::Interceptor* interceptor) {

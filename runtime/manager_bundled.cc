@@ -45,7 +45,6 @@ std::size_t counter(pinmalloc_counter_id id) {
         case PINMALLOC_MAPPED_BYTES: return usage.mapped;
         case PINMALLOC_USED_BYTES: return usage.used;
         case PINMALLOC_PEAK_USED_BYTES: return usage.peak_used;
-        case PINMALLOC_REUSED_BYTES: return usage.reused;
         case PINMALLOC_RETAINED_BYTES: return usage.retained;
         case PINMALLOC_RELEASED_BYTES: return usage.released;
         default: return 0;

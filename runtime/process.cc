@@ -179,10 +179,10 @@ extern "C" PINMALLOC_REPLACEABLE int __register_atfork(void (*prepare)(), void (
     return next != nullptr ? next(prepare, parent, child, object) : ENOMEM;
 }
 
-// ---- Exit, after every other destructor of the program ----
+// ---- Exit, after the program's destructors, and before those of most of its libraries ----
 
 [[gnu::destructor(101)]] static void finish() {
-    statistics::finish();
+    statistics::finish_after_destructors();
     feeder::finish();
     if constexpr (is_bundled) heap::check::finish();
 }
@@ -197,7 +197,7 @@ constinit const heap::Host heap::host{
     .start = runtime::start_heap,
     .watch_own_stack = hooks::watch_own_stack,
     .size_of_foreign_block = hooks::size_of_ucx_block,
-    .peak_rose = statistics::update,
+    .observe = statistics::observe,
     .allocate_sampled = memory_manager::is_bundled ? profile::allocate : nullptr,
     .reallocate_sampled = memory_manager::is_bundled ? profile::reallocate : nullptr,
     .before_free = memory_manager::is_bundled ? profile::before_free : nullptr,

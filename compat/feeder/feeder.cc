@@ -7,6 +7,7 @@
 #include "base/message.h"
 #include "base/pool.h"
 #include "base/settings.h"
+#include "compat/feeder/registrations.h"
 #include "compat/feeder/stack.h"
 #include "elf/new_objects.h"
 #include "elf/search_order.h"
@@ -105,8 +106,13 @@ void list_copies_in(const elf::Image& image) {
     }
 }
 
+void look_at(const elf::Image& image) {
+    list_copies_in(image);
+    if (settings().counts_wanted()) count_registrations_by(image);
+}
+
 constinit elf::ObjectListener listener{
-    .on_object = list_copies_in, .after_objects = connect_new_copies, .prompt = true};
+    .on_object = look_at, .after_objects = connect_new_copies, .prompt = true};
 
 }  // namespace
 

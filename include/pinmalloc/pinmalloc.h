@@ -114,10 +114,11 @@ enum pinmalloc_counter_id {
 
     PINMALLOC_PEAK_USED_BYTES = 6,      /* the most that PINMALLOC_USED_BYTES has been */
     PINMALLOC_PEAK_RSS_BYTES = 7,       /* the most that the whole process has had resident */
-    PINMALLOC_REUSED_BYTES = 8,         /* served from retained pages, and so with no page fault */
+    PINMALLOC_REUSED_BYTES = 8,         /* not kept: always 0 */
     PINMALLOC_ELAPSED_NANOSECONDS = 9,  /* since pinmalloc was loaded */
     PINMALLOC_LOADING = 10,             /* an enum pinmalloc_loading */
     PINMALLOC_HANDLERS_REGISTERED = 11, /* so far, those of pinmalloc's caches too */
+    PINMALLOC_PAGE_FAULTS = 26,         /* of the whole process, minor and major */
 
     /* The rest are counted only while statistics or a profile are turned on. Times are summed over
      * threads, and all but the first are of all the caches of <pinmalloc/cache.h>. */
@@ -134,7 +135,11 @@ enum pinmalloc_counter_id {
     PINMALLOC_UNCACHED_OVER_BUDGET = 21,    /* there was no room */
     PINMALLOC_UNCACHED_DURING_RELEASE = 22, /* their pages were being released */
 
-    PINMALLOC_PEAK_POOL_BYTES = 23 /* the part of the pinned bytes that pools had, at the most */
+    PINMALLOC_PEAK_POOL_BYTES = 23, /* the part of the pinned bytes that pools had, at the most */
+
+    /* These two are not of the caches. */
+    PINMALLOC_PEAK_HUGE_PAGE_BYTES = 24, /* the most that was found on transparent huge pages */
+    PINMALLOC_VERBS_REGISTRATIONS = 25   /* that libraries asked of libibverbs */
 };
 
 enum pinmalloc_loading {
@@ -146,6 +151,12 @@ enum pinmalloc_loading {
 
 /* A counter's value; 0 for one that this version or this memory manager does not keep. */
 size_t pinmalloc_counter(enum pinmalloc_counter_id id);
+
+/* Writes a snapshot of the heap profile: what each call stack holds now. `path` may have %r and the
+ * like, as PINMALLOC_PROFILE_FILE may. NULL stands for that file's name with ".1", ".2" and so on.
+ * Returns 0, or -1 with errno set: ENOTSUP (the profiler is off), EDEADLK (in a signal handler that
+ * has interrupted pinmalloc), or the error of the write. */
+int pinmalloc_write_profile(const char* path);
 
 #ifdef __cplusplus
 }

@@ -26,22 +26,27 @@ void put_amount(Output& output, Amount amount) {
 
 }  // namespace
 
-void write_profile(Output& output, Comment comment, const Sites& sites, const Objects& objects) {
+void write_profile(Output& output, Comment comment, Moment moment, const Sites& sites,
+                   const Objects& objects) {
+    const auto in_use = [&](const Site* site) {
+        return moment == Moment::peak ? sites.at_peak(*site) : site->live;
+    };
     Amount total;
     for (const Site* site : sites.all()) {
-        total.bytes += sites.at_peak(*site).bytes;
-        total.blocks += sites.at_peak(*site).blocks;
+        total.bytes += in_use(site).bytes;
+        total.blocks += in_use(site).blocks;
     }
     output.put("heap profile: ");
     put_amount(output, total);
     output.put(" heapprofile\n# pinmalloc ");
     comment.write(output, comment.context);
+    if (sites.shortened() != 0) put(output, "# shortened ", sites.shortened(), "\n");
 
     for (const Site* site : sites.all()) {
         if (!sites.has_figures(*site)) continue;
         put(output, "# exit ", site->live.bytes, " released ", site->released, " lost ",
             site->registrations_lost, "\n");
-        put_amount(output, sites.at_peak(*site));
+        put_amount(output, in_use(site));
         for (const Address& frame : site->stack.frames()) {
             // gperftools' pprof steps back from each return address to its call, but for the first.
             output.put(" 0x");

@@ -11,8 +11,11 @@ struct Comment {
     const void* context;
 };
 
-// In the text format of gperftools, which every pprof reads, with the peak as the bytes in use.
+enum class Moment { peak, now };
+
+// In the text format of gperftools, which every pprof reads, with the bytes in use at that moment.
 // The other figures stand in comments.
-void write_profile(Output& output, Comment comment, const Sites& sites, const Objects& objects);
+void write_profile(Output& output, Comment comment, Moment moment, const Sites& sites,
+                   const Objects& objects);
 
 }  // namespace pinmalloc::profile

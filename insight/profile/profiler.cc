@@ -129,9 +129,9 @@ void after_release(void* address, std::size_t length, void* /*context*/) {
     if (own != nullptr) site->registrations_lost += std::exchange(own->registrations_lost, 0);
 }
 
-void write(Output& output, Comment comment) {
+void write(Output& output, Comment comment, Moment moment) {
     const Locked locked(mutex);
-    write_profile(output, comment, records->sites, records->unwinder.objects());
+    write_profile(output, comment, moment, records->sites, records->unwinder.objects());
 }
 
 // A fork does not wait for the lock. If another thread was changing the records, the child starts

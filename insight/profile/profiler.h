@@ -17,7 +17,7 @@ void before_free(const void* block);
 // A subscriber's function for the end of a release. Works in a signal handler.
 void after_release(void* address, std::size_t length, void* context);
 
-void write(Output& output, Comment comment);
+void write(Output& output, Comment comment, Moment moment);
 
 void after_fork_in_child();
 

@@ -11,11 +11,20 @@ constexpr std::uint64_t mix(std::uint64_t hash, Address word) {
     return (hash + word) * 0x9e3779b97f4a7c15;
 }
 
+// A recursive program has no end of different stacks. A site of so many frames is added only while
+// there are fewer sites than this. One further site takes all that is left.
+struct Tier {
+    std::size_t frames;
+    std::size_t most_sites;
+};
+constexpr std::array<Tier, 3> tiers{{{Stack{}.room.size(), 8192}, {16, 12288}, {4, 16384}}};
+constexpr std::array<Address, 1> unknown_stack{1};  // The file has it as 0.
+
 }  // namespace
 
-Site*& Sites::bucket_of(const Stack& stack) {
+Site*& Sites::bucket_of(Frames frames) {
     std::uint64_t hash = 0;
-    for (const Address frame : stack.frames()) hash = mix(hash, frame);
+    for (const Address frame : frames) hash = mix(hash, frame);
     return sites_[(hash >> 32) % bucket_count];
 }
 
@@ -23,23 +32,38 @@ Sites::Sample*& Sites::bucket_of(const void* block) {
     return samples_[(mix(0, address_of(block)) >> 32) % bucket_count];
 }
 
-Site* Sites::find(const Stack& stack) {
-    Site*& bucket = bucket_of(stack);
-    for (Site* site = bucket; site != nullptr; site = site->next_in_bucket) {
-        if (std::ranges::equal(site->stack.frames(), stack.frames())) return site;
-    }
-    if (count_ > 2 * count_after_recycling_ + 1024) recycle_idle_sites();
+Site* Sites::look_up(Frames frames) {
+    Site* site = bucket_of(frames);
+    while (site != nullptr && !std::ranges::equal(site->stack.frames(), frames))
+        site = site->next_in_bucket;
+    return site;
+}
+
+Site* Sites::add(Frames frames) {
     Site* site = site_pool_.take();
     if (site == nullptr) return nullptr;
     *site = {};
-    site->stack = stack;
-    site->next_in_bucket = std::exchange(bucket, site);
+    site->stack.depth = frames.size();
+    std::ranges::copy(frames, site->stack.room.begin());
+    site->next_in_bucket = std::exchange(bucket_of(frames), site);
     all_.push_back(site);
     ++count_;
     return site;
 }
 
-// A recursive program has no end of different stacks.
+Site* Sites::find(const Stack& stack) {
+    if (Site* site = look_up(stack.frames())) return site;
+    if (misses_until_recycling_-- == 0) recycle_idle_sites();
+    shortened_ += count_ >= tiers[0].most_sites ? 1 : 0;
+    for (const Tier& tier : tiers) {
+        const Frames frames = stack.frames().first(std::min(stack.depth, tier.frames));
+        if (Site* site = look_up(frames)) return site;
+        if (count_ < tier.most_sites) return add(frames);
+    }
+    Site* rest = look_up(unknown_stack);
+    return rest != nullptr ? rest : add(unknown_stack);
+}
+
 void Sites::recycle_idle_sites() {
     for (Site*& bucket : sites_) {
         for (Site** link = &bucket; Site* site = *link;) {
@@ -53,7 +77,7 @@ void Sites::recycle_idle_sites() {
             --count_;
         }
     }
-    count_after_recycling_ = count_;
+    misses_until_recycling_ = count_ / 4 + 1024;  // These pay for the next walk.
 }
 
 void Sites::add_sample(const void* block, Site& site, Amount amount) {

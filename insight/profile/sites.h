@@ -26,8 +26,10 @@ struct Site {
 class Sites {
   public:
     // Null if memory has run out. It may be recycled by a later call, unless it has a figure by
-    // then.
+    // then. Once there are many sites, a new one has only the innermost frames of its stack.
     Site* find(const Stack& stack);
+    // How often that has happened.
+    std::uint64_t shortened() const { return shortened_; }
 
     void add_sample(const void* block, Site& site, Amount amount);
     // Returns what the block stood for, which is nothing unless it was a sample.
@@ -63,7 +65,11 @@ class Sites {
     static std::size_t page_index(const void* block) {
         return address_of(block) / 16_KiB % page_count;
     }
-    Site*& bucket_of(const Stack& stack);
+    using Frames = std::span<const Address>;
+
+    Site*& bucket_of(Frames frames);
+    Site* look_up(Frames frames);
+    Site* add(Frames frames);
     Sample*& bucket_of(const void* block);
     void change(Site& site, Amount more);
     void recycle_idle_sites();
@@ -72,7 +78,8 @@ class Sites {
     Pool<Sample> sample_pool_;
     List<Site> all_;
     std::size_t count_ = 0;
-    std::size_t count_after_recycling_ = 0;
+    std::size_t misses_until_recycling_ = 0;
+    std::uint64_t shortened_ = 0;
     std::int64_t live_bytes_ = 0;
     std::int64_t peak_bytes_ = 0;
     std::uint64_t peaks_ = 0;

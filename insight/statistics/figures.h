@@ -11,7 +11,7 @@ namespace pinmalloc {
 
 // Files without a version are of version 1. A later one may add keys, but never drops or changes
 // one.
-inline constexpr int statistics_format_version = 2;
+inline constexpr int statistics_format_version = 3;
 
 enum class Unit { bytes, nanoseconds, count };
 
@@ -20,6 +20,7 @@ struct Figure {
     pinmalloc_counter_id id;
     Unit unit;
     int since_version = 2;
+    bool zero_is_unknown = false;  // Where nobody counts it, it is written as null.
 };
 
 // The last is one that every version has, which shows a reader that text is not cut off.
@@ -27,11 +28,14 @@ inline constexpr auto figures = std::to_array<Figure>({
     {"peak_used_bytes", PINMALLOC_PEAK_USED_BYTES, Unit::bytes},
     {"peak_rss_bytes", PINMALLOC_PEAK_RSS_BYTES, Unit::bytes},
     {"peak_pinned_bytes", PINMALLOC_PEAK_PINNED_BYTES, Unit::bytes},
-    {"peak_pool_bytes", PINMALLOC_PEAK_POOL_BYTES, Unit::bytes},
+    {"peak_pool_bytes", PINMALLOC_PEAK_POOL_BYTES, Unit::bytes, 3},
+    {"peak_huge_page_bytes", PINMALLOC_PEAK_HUGE_PAGE_BYTES, Unit::bytes, 3},
+    {"page_faults", PINMALLOC_PAGE_FAULTS, Unit::count, 3},
+    {"verbs_registrations", PINMALLOC_VERBS_REGISTRATIONS, Unit::count, 3, true},
     {"heap_mapped_bytes", PINMALLOC_MAPPED_BYTES, Unit::bytes, 1},
     {"heap_used_bytes", PINMALLOC_USED_BYTES, Unit::bytes, 1},
     {"retained_bytes", PINMALLOC_RETAINED_BYTES, Unit::bytes, 1},
-    {"reused_bytes", PINMALLOC_REUSED_BYTES, Unit::bytes},
+    {"reused_bytes", PINMALLOC_REUSED_BYTES, Unit::bytes, 2, true},
     {"released_bytes", PINMALLOC_RELEASED_BYTES, Unit::bytes, 1},
     {"reports", PINMALLOC_REPORTS, Unit::count, 1},
     {"reported_bytes", PINMALLOC_REPORTED_BYTES, Unit::bytes, 1},

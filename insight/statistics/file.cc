@@ -4,11 +4,11 @@
 
 #include <cinttypes>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "base/raw_syscall.h"
+#include "insight/statistics/processes.h"
 #include "insight/statistics/standard_error.h"
 
 namespace pinmalloc::statistics {
@@ -20,23 +20,12 @@ namespace {
 constinit std::array<char, 32_KiB> buffer{};
 constinit std::array<char, PATH_MAX> temporary{};
 
-// In ticks since the machine's start. 0 if the process is gone.
-std::uint64_t read_start_time(int pid) {
-    constexpr int fields_after_name = 20;
-    const char* field =
-        strrchr(read_start_of(format_text("/proc/%d/stat", pid).data(), buffer).data(), ')');
-    if (field == nullptr || has_prefix(field, ") Z")) return 0;
-    for (int i = 0; i < fields_after_name && field != nullptr; ++i) field = strchr(field + 1, ' ');
-    return field != nullptr ? strtoull(field, nullptr, 10) : 0;
-}
-
 // Nearly always this process is meant, whose answer does not change.
 std::uint64_t start_of(int pid) {
     static constinit int known_pid = 0;
     static constinit std::uint64_t known_start = 0;
-    if (pid != kernel(SYS_getpid)) return read_start_time(pid);
-    if (pid != std::exchange(known_pid, pid) || known_start == 0)
-        known_start = read_start_time(pid);
+    if (pid != kernel(SYS_getpid)) return start_time_of(pid);
+    if (pid != std::exchange(known_pid, pid) || known_start == 0) known_start = start_time_of(pid);
     return known_start;
 }
 

@@ -34,7 +34,7 @@ class StatisticsFile {
     // These return 0 or an errno value. Only one thread may be in any file's at a time.
     // Leaves all but a plain file alone, and one that a bigger process of this run has claimed.
     int update(Writer writer, std::uint64_t size);
-    // Once, at exit. It also writes to a stream, a device or a link.
+    // For the last time. It also writes to a stream, a device or a link.
     int finish(Writer writer, std::uint64_t size);
 
   private:

@@ -14,8 +14,9 @@ namespace {
 
 std::optional<std::size_t> find_rank() {
     // Slurm's comes last: under mpirun it numbers the daemons.
-    for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "LAMRANK",
-                             "MV2_COMM_WORLD_RANK", "PALS_RANKID", "SLURM_PROCID"}) {
+    for (const char* name :
+         {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "LAMRANK", "MV2_COMM_WORLD_RANK",
+          "PALS_RANKID", "FLUX_TASK_RANK", "SLURM_PROCID"}) {
         const char* text = getenv(name);
         const auto rank = parse_count(text != nullptr ? text : "");
         if (rank && *rank != unlimited) return rank;
@@ -44,7 +45,7 @@ Text expand(char letter, const Identity& identity) {
         // Not 0 without a rank: under a launcher that we do not know, all would write one file.
         case 'r':
             return identity.rank ? format_text("%zu", *identity.rank)
-                                 : format_text("pid%d", identity.pid);
+                                 : format_text("pid%d", identity.first_pid);
         case 'p': return format_text("%d", identity.pid);
         case 'h': return as_part_of_name(identity.host.data());
         case 'j': return as_part_of_name(identity.job[0] != '\0' ? identity.job.data() : "nojob");

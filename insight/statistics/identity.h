@@ -16,6 +16,8 @@ struct Identity {
     Name host{};
     Name job{};
     Name program{};
+    // Stands in for a missing rank: the process that this one has inherited its settings from.
+    int first_pid = pid;
 
     // The rank comes from the launcher's variables, so no MPI is needed.
     static Identity of_this_process();

@@ -1,5 +1,6 @@
 #include "insight/statistics/record.h"
 
+#include "base/manager.h"
 #include "base/tally.h"
 #include "base/utf8.h"
 #include "dispatch/coverage.h"
@@ -25,6 +26,14 @@ class Members {
         start(key, digits);
         output_.put_number<10>(*value);
     }
+    void numbers(const char* key, std::span<const Bytes> values) {
+        start(key, SIZE_MAX);
+        for (const Bytes& value : values) {
+            output_.put(&value == values.data() ? "[" : ",");
+            output_.put_number<10>(value);
+        }
+        output_.put("]");
+    }
     void boolean(const char* key, bool value) { literal(key, value ? "true" : "false"); }
 
     // An empty one is null.
@@ -49,7 +58,7 @@ class Members {
         if (json_) {
             for (const char* part : {", \"", key, "\": "}) output_.put(part);
         } else {
-            const int room = std::max(14 - static_cast<int>(width_of_value), 0);
+            const int room = static_cast<int>(14 - std::min<std::size_t>(width_of_value, 14));
             output_.print("\n  %-23s %*s", key, room, "");
         }
     }
@@ -80,6 +89,7 @@ void Record::write(Output& output, const Claim* claim, bool json) const {
     members.text("host", identity.host.data());
     members.text("job", identity.job.data());
     members.boolean("finished", finished);
+    if (snapshot != 0) members.number("snapshot", snapshot);
     members.text("loading", loading_names[counter(PINMALLOC_LOADING)]);
     const bool any_handler = process_tally.handlers_registered != 0;
     members.boolean("handler_registered", any_handler);
@@ -87,7 +97,15 @@ void Record::write(Output& output, const Claim* claim, bool json) const {
     // Finding it out makes real releases, so it is known only where a handler has needed it.
     const std::uint64_t coverage = process_tally.coverage & ~dropped_coverage();
     members.number("coverage", any_handler ? std::optional(coverage) : std::nullopt);
-    for (std::size_t i = 0; i < figures.size(); ++i) members.number(figures[i].name, values[i]);
+    // It would swamp the text on a terminal.
+    if (memory_manager::is_bundled && (json || claim != nullptr)) {
+        members.number("step_nanoseconds", timeline.step().count());
+        members.numbers("used_bytes_by_step", timeline.most_used());
+    }
+    for (std::size_t i = 0; i < figures.size(); ++i) {
+        const bool known = values[i] != 0 || !figures[i].zero_is_unknown;
+        members.number(figures[i].name, known ? std::optional(values[i]) : std::nullopt);
+    }
     output.put(json ? "}\n" : "\n");
 }
 

@@ -14,7 +14,7 @@ bool is_open_as(int descriptor, const struct stat& file);
 
 bool was_standard_error(const struct stat& file);
 
-// For use at exit. Negative if there is no way to it any more. It must not be closed.
+// Negative if there is no way to it any more. It must not be closed.
 int first_standard_error();
 
 }  // namespace pinmalloc::statistics

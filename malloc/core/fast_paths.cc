@@ -13,7 +13,7 @@ namespace pinmalloc::heap {
 namespace {
 
 void* finish(void* block) {
-    note_growth();
+    let_host_observe();
     sweep_if_grown();
     if (block == nullptr) [[unlikely]]
         errno = ENOMEM;
@@ -30,6 +30,7 @@ void* finish(void* block) {
 [[gnu::noinline]] void deallocate_generally(void* block, Caller caller) {
     if (block == nullptr) return;
     if (current_cache() == nullptr) meet_thread();
+    let_host_observe();
     if (is_sampling()) host.before_free(block);
     Layer* layer = Layer::outermost();
     layer != nullptr ? layer->deallocate(block, caller) : deallocate(block, caller);
@@ -45,6 +46,7 @@ bool take_from_ration(const void* block, Bytes size) {
 }
 
 [[gnu::noinline]] void* reallocate_generally(void* block, Bytes size, Caller caller) {
+    let_host_observe();
     if (is_sampling() && !take_from_ration(block, size))
         return finish(host.reallocate_sampled(block, size, caller));
     Layer* layer = Layer::outermost();
@@ -70,6 +72,7 @@ void* allocate_slowly(Bytes size, Caller caller) {
 
 void* allocate_slowly(Request request, Caller caller) {
     current_cache() == nullptr ? meet_thread() : start_once();
+    let_host_observe();
     if (is_sampling()) return finish(host.allocate_sampled(request, caller));
     Layer* layer = Layer::outermost();
     return finish(layer != nullptr ? layer->allocate(request, caller) : allocate(request, caller));
@@ -105,6 +108,7 @@ void deallocate_slowly(void* block, Caller caller) noexcept {
 }
 
 void make_room_in_bin(Bin bin, Caller caller) noexcept {
+    let_host_observe();
     if (static_cast<ThreadCache*>(this_threads_bins)->overflow(bin)) settle(caller);
 }
 

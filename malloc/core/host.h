@@ -17,7 +17,7 @@ struct Host {
     Bytes (*size_of_foreign_block)(const void* address) = [](const void*) { return Bytes{0}; };
 
     // These are called only as sampling.h says, and with no lock held.
-    void (*peak_rose)() = nullptr;
+    void (*observe)() = nullptr;
     void* (*allocate_sampled)(Request request, Caller caller) = nullptr;
     void* (*reallocate_sampled)(void* block, Bytes size, Caller caller) = nullptr;
     void (*before_free)(const void* block) = nullptr;

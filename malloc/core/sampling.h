@@ -15,12 +15,12 @@ inline constinit std::atomic<bool> sampling{false};
 
 inline bool is_sampling() { return sampling.load(std::memory_order_relaxed); }
 
-// The host hears when the heap's peak reaches this.
-inline constinit std::atomic<Bytes> noteworthy_peak{SIZE_MAX};
+// While this is set, the host may look at the heap before and after its use changes.
+inline constinit std::atomic<bool> observed{false};
 
-inline void note_growth() {
-    if (process_heap.peak_used() >= noteworthy_peak.load(std::memory_order_relaxed)) [[unlikely]]
-        host.peak_rose();
+inline void let_host_observe() {
+    if (observed.load(std::memory_order_relaxed)) [[unlikely]]
+        host.observe();
 }
 
 }  // namespace pinmalloc::heap

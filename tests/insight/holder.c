@@ -1,10 +1,15 @@
 /* holder SCENARIO: allocates in known amounts, in functions of known names. It is built without
  * frame pointers. */
 /* NOLINTBEGIN(bugprone-signal-handler,bugprone-branch-clone): both are what is tested. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <dlfcn.h>
+#include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -190,6 +195,57 @@ FUNCTION void wander(unsigned path) {
     }
 }
 
+/* Nothing in its name gives it away. */
+FUNCTION void* fetch(size_t size) { return malloc(size); }
+FUNCTION void* checked_malloc(size_t size) { return fetch(size); }
+FUNCTION void allocate_mesh(void) { keep(checked_malloc(30 * MIB)); }
+FUNCTION void read_input(void) { keep(fetch(20 * MIB)); }
+FUNCTION void make_index(void) { keep(fetch(10 * MIB)); }
+
+/* As wander(), but each stack has a release to its name, so none can be forgotten. */
+FUNCTION void unmap_along(unsigned path) {
+    if (path == 1) {
+        unmap_a_page(0);
+    } else if (path % 2 == 0) {
+        unmap_along(path / 2);
+        __asm__ volatile("nop");
+    } else {
+        unmap_along(path / 2);
+        __asm__ volatile("nop; nop");
+    }
+}
+
+/* Between two snapshots, one function's holdings grow, another's stay, and a third's go. */
+static void snapshots(int by_signal) {
+    int (*write_profile)(const char*) =
+        (int (*)(const char*))dlsym(RTLD_DEFAULT, "pinmalloc_write_profile");
+    hold_large(40 * MIB);
+    void* passing = fetch(50 * MIB);
+    hold_zeroed(4 * MIB);
+    if (by_signal ? raise(SIGUSR2) : write_profile(NULL)) abort();
+    free(passing);
+    hold_zeroed(20 * MIB);
+    if (by_signal ? raise(SIGUSR2) : write_profile("heap.%r")) abort();
+    if (write_profile("missing/heap") != -1 || errno != ENOENT) abort();
+}
+
+/* Many of the signals find the other thread under one of pinmalloc's locks. None may be lost. */
+static void snapshots_under_locks(void) {
+    pthread_t thread;
+    sigset_t only;
+    pthread_create(&thread, NULL, churn, NULL);
+    sigemptyset(&only);
+    sigaddset(&only, SIGUSR2);
+    pthread_sigmask(SIG_BLOCK, &only, NULL);
+    for (int i = 1; i <= 30; ++i) {
+        char name[32];
+        snprintf(name, sizeof name, "heap.%d", i);
+        kill(getpid(), SIGUSR2);
+        do usleep(1000);
+        while (access(name, F_OK) != 0);
+    }
+}
+
 int main(int argc, char** argv) {
     const char* scenario = argc > 1 ? argv[1] : "";
     if (strcmp(scenario, "mixed") == 0 || strcmp(scenario, "killed") == 0) mixed();
@@ -209,6 +265,14 @@ int main(int argc, char** argv) {
     if (strcmp(scenario, "wander") == 0) {
         hold_large(8 * MIB);
         for (unsigned path = 1; path < 100000; ++path) wander(path);
+    }
+    if (strcmp(scenario, "wrapped") == 0) allocate_mesh(), read_input(), make_index();
+    if (strcmp(scenario, "called") == 0) snapshots(0);
+    if (strcmp(scenario, "signalled") == 0) snapshots(1);
+    if (strcmp(scenario, "locked") == 0) snapshots_under_locks();
+    if (strcmp(scenario, "sprawl") == 0) {
+        for (unsigned path = 1; path < 40000; ++path) unmap_along(path);
+        hold_large(8 * MIB);
     }
     free_all();
     leak();

@@ -15,14 +15,14 @@ $CC "${flags[@]}" "$sources/holder.c" -o holder -pthread -ldl
 
 # profile COMMAND...
 profile() {
-    rm -f heap
+    rm -f heap heap.*
     timeout 60 "$pinmalloc" run --profile=heap -- "$@"
 }
 
-# shows CONDITION: true of the report's profile. `near` is within a tenth, in MiB.
+# shows CONDITION [ARGUMENT...]: true of the report's profile. `near` is within a tenth, in MiB.
 shows() {
-    "$pinmalloc" report heap
-    "$pinmalloc" report --json heap | jq -e '
+    "$pinmalloc" report "${@:2}" heap
+    "$pinmalloc" report --json "${@:2}" heap | jq -e '
         def near($mib): (. // 0) / 1048576 / $mib | . > 0.9 and . < 1.1;
         def of($name): first(.[] | select(.function == $name)) // {};
         .profile | '"$1"
@@ -119,6 +119,62 @@ endless_stacks() {
     "$pinmalloc" report --json heap | jq -e '.processes[0].peak_rss_bytes < 30e6'
 }
 
+at_the_bound() {
+    profile ./holder sprawl
+    [[ $(grep -c '^# exit' heap) -le 16385 ]]
+    shows '.peak[0].function == "hold_large" and (.released | map(.bytes) | add >= 39999 * 4096)'
+    "$pinmalloc" report heap | grep 'too many different stacks'
+}
+
+looks_past_wrappers() {
+    profile ./holder wrapped
+    shows '.peak[:3] | map([.function, .bytes / 1048576, .wrapper]) ==
+        [["allocate_mesh", 30, "checked_malloc"], ["read_input", 20, "fetch"], ["make_index", 10, "fetch"]]'
+    shows '.peak[0] | .function == "main" and .bytes == 50 * 1048576' --look-past='*_mesh' --look-past read_input
+}
+
+looks_past_a_stripped_librarys_insides() {
+    $CC "${flags[@]}" -s -shared -fPIC -x c - -o first.so <<<'#include <stdlib.h>
+        __attribute__((noinline)) static void* inside(size_t size) { return malloc(size); }
+        void* in_first(size_t size) { return inside(size); }
+        void* in_other(size_t size) { return inside(size); }'
+    cp first.so other.so
+    profile ./holder plugins
+    shows '.peak[:2] | map(.function) == ["in_first", "in_other"]'
+}
+
+# shows_growth SCENARIO
+shows_growth() {
+    PMI_RANK=2 PINMALLOC_PROFILE_SIGNAL=SIGusr2 profile ./holder "$1"
+    shows '(.growth | .[0].function == "hold_zeroed" and (map(.bytes) | add | near(20))) and
+        (.snapshot[0].bytes == 40 * 1048576) and .peak[0].bytes == 50 * 1048576' heap.2 heap.1
+    "$pinmalloc" report --json heap.1 heap.2 | jq -e '.unfinished == [] and (.processes | length == 1)'
+}
+
+no_request_is_lost() {
+    timeout 60 "$pinmalloc" run --profile=heap --profile-signal=USR2 ./holder locked
+    "$pinmalloc" report --json heap.30 | jq -e '.processes[0].snapshot == 30'
+}
+
+bad_signals_are_refused() {
+    local signal
+    for signal in KILL SEGV 11 99 RTMIN+99 RTMIN3 user; do
+        "$pinmalloc" run --profile=heap --profile-signal=$signal true 2>said || [[ $? == 125 ]]
+        grep "takes a signal that can be handled.*not '$signal'" said
+    done
+    "$pinmalloc" run --profile-signal=rtmin+1 true 2>said || [[ $? == 125 ]]
+    grep 'needs --profile' said
+}
+
+exit_is_after_destructors() {
+    $CC "${flags[@]}" -shared -fPIC -x c - -o libtable.so <<<'#include <stdlib.h>
+        static void* table;
+        __attribute__((constructor)) static void make(void) { table = malloc(64 << 20); }
+        __attribute__((destructor)) static void drop(void) { free(table); }'
+    LD_PRELOAD=$PWD/libtable.so profile ./holder
+    shows '.peak[0].function == "make" and (.exit | map(.bytes) | add | near(5))'
+}
+
 rebuilt_program() {
     cp holder rebuilt
     profile ./rebuilt realigned
@@ -159,6 +215,14 @@ check "the calls that release" releases_without_a_cache
 check "the call that makes a cache lose its registrations" lost_registrations
 check "forks and signals while another thread is in the profiler" profile ./holder forks
 check "100,000 different stacks take little memory" endless_stacks
+check "at the bound, stacks get shorter and no byte is lost" at_the_bound
+check "wrappers are looked past" looks_past_wrappers
+check "so are the insides of a stripped library" looks_past_a_stripped_librarys_insides
+check "what grew between two calls" shows_growth called
+check "and between two signals" shows_growth signalled
+check "a signal that meets a lock is served later" no_request_is_lost
+check "a signal that cannot be used is refused" bad_signals_are_refused
+check "what a library's destructor frees is not live at exit" exit_is_after_destructors
 check "a stripped program gives offsets" stripped_program
 check "so does one that has been rebuilt, and not wrong names" rebuilt_program
 pprof=$(command -v pprof || echo google-pprof)

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Statistics, on standard error and in files.
 # shellcheck source=tests/support/tap.sh
+# shellcheck disable=SC2016 # The dollars are jq's, or an inner shell's.
 . "${top_srcdir:?}/tests/support/tap.sh"
 
 copy_command
@@ -15,7 +16,7 @@ figures_are_true() {
         .rank == null and .heap_used_bytes >= 8 * 1048576 and .heap_used_bytes < 16 * 1048576 and
         .heap_mapped_bytes >= .heap_used_bytes and .released_bytes >= 16 * 1048576 and
         .reported_bytes >= 16 * 1048576 and .reports >= 1 and .handler_nanoseconds >= 1e7 and
-        .cache_hits == 0 and .format_version == 2 and
+        .cache_hits == 0 and .format_version == 3 and .verbs_registrations == null and
         .finished and .handler_registered and .coverage % 2 == 1 and .loading == "preloaded")'
 }
 
@@ -139,6 +140,66 @@ next_run_replaces_a_bigger() {
     peak_is again.json 20
 }
 
+one_file_without_a_rank() {
+    mkdir loop
+    "$pinmalloc" run --stats-file=loop/%r.json -- bash -c 'for n in 5 20 9; do (./grower $n; :); done'
+    [[ $(find loop -type f | wc -l) == 1 ]]
+    peak_is loop/pid*.json 20
+    # A launcher that we do not know starts its ranks in this way.
+    "$pinmalloc" run --stats-file=loop/%r.json ./grower 1
+    [[ $(find loop -type f | wc -l) == 2 ]]
+}
+
+# The heap is not called while it holds its 64 MiB, nor in the time after.
+use_over_time() {
+    $CC -fno-builtin -x c - -o phases <<<'#include <stdlib.h>
+        #include <string.h>
+        #include <unistd.h>
+        int main(void) {
+            usleep(100000);
+            char* block = memset(malloc(64 << 20), 1, 64 << 20);
+            usleep(500000), free(block), usleep(100000);
+        }'
+    PINMALLOC_HUGE_PAGES=off "$pinmalloc" run --stats-file=phases.json ./phases
+    jq -e --argjson page "$(getconf PAGESIZE)" '(.used_bytes_by_step | map(. >= 64 * 1048576)) as $high |
+        ($high | length) as $steps | $steps > 32 and $steps <= 64 and
+        ($high[0] or $high[-1] | not) and ($high | map(select(.)) | length) * .step_nanoseconds >= 5e8 and
+        (.peak_huge_page_bytes > 0 or .page_faults >= 64 * 1048576 / $page)' phases.json
+}
+
+huge_pages_are_seen() {
+    $CC -x c - -o huge <<<'#include <stdio.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        int main(void) {
+            char line[99], *map = mmap(0, 40 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            madvise(map, 40 << 20, MADV_HUGEPAGE), memset(map, 1, 40 << 20);
+            FILE* sums = fopen("/proc/self/smaps_rollup", "r");
+            for (long size; fgets(line, sizeof line, sums);)
+                if (sscanf(line, "AnonHugePages: %ld", &size) == 1) printf("%ld", size * 1024);
+        }'
+    "$pinmalloc" run --stats-file=huge.json ./huge >size
+    jq -e --slurpfile size size '.peak_huge_page_bytes >= $size[0] and
+        .peak_huge_page_bytes <= .peak_rss_bytes' huge.json
+}
+
+# The second library stands for a module that an MPI loads late. The first is only called.
+registrations_are_counted() {
+    $CC -shared -fPIC -x c - -o libverbs.so <<<'
+        long ibv_reg_mr_iova2(long a, long b, long c, long d, long e) { return a + b + c + d + e; }
+        long ibv_reg_mr(long a, long b, long c, long d) { return ibv_reg_mr_iova2(a, b, c, 0, d); }'
+    $CC -shared -fPIC -x c - -o module.so -L. -lverbs -Wl,-rpath,"$PWD" <<<'long ibv_reg_mr(long, long, long, long);
+        long ibv_reg_mr_iova2(long, long, long, long, long);
+        int work(void) { return ibv_reg_mr(1, 2, 3, 4) + ibv_reg_mr_iova2(1, 2, 3, 4, 5) != 25; }'
+    $CC -x c - -o host -ldl <<<'#include <dlfcn.h>
+        int main(void) {
+            int (*work)(void) = (int (*)(void))dlsym(dlopen("./module.so", RTLD_LAZY), "work");
+            return work() + work() + work();
+        }'
+    "$pinmalloc" run --stats-file=verbs.json ./host
+    jq -e '.verbs_registrations == 6' verbs.json
+}
+
 job_in_the_name() {
     SLURM_JOB_ID=4711 PMI_RANK=0 "$pinmalloc" run --stats-file=%j-%r.json ./grower 1
     jq -e '.job == "4711"' 4711-0.json
@@ -201,6 +262,10 @@ if replaces_malloc; then
             keeps_the_ranks_figures 30 'ls; ./grower 30; ./grower 5; ls; :'
         check_with jq "even those of a tiny rank" keeps_the_ranks_figures 0 './grower 0; :'
         check_with jq "the next run replaces them" next_run_replaces_a_bigger
+        check_with jq "without a rank, a shell loop leaves one file" one_file_without_a_rank
+        check_with jq "the heap's use over time, and the faults" use_over_time
+        check_with jq "memory on huge pages" huge_pages_are_seen
+        check_with jq "calls of ibv_reg_mr, each counted once" registrations_are_counted
         check_with jq "%j is the job's id" job_in_the_name
         check_with jq "names stay text" names_stay_text
     fi

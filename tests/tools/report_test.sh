@@ -64,7 +64,53 @@ released_files_open_whole() {
         "$released/version-1.json" real.json
 }
 
-every_key_is_kept() { jq -e --slurpfile old "$released/version-1.json" '($old[0] | keys) - keys == []' real.json; }
+version_2_opens_whole() {
+    local file
+    for file in version-2.json version-2.txt; do
+        shows '.processes[0] | .reused_bytes > 0 and .page_faults == null' "$released/$file"
+    done
+    "$pinmalloc" report --json "$released/version-2.json" | jq -e --slurpfile old "$released/version-2.json" \
+        '.processes[0] | . + ($old[0] | del(.claim, .format_version)) == .'
+    shows '.profile.peak[0].bytes >= 20 * 1048576' "$released/version-2.heap"
+    "$pinmalloc" report "$released"/version-2.* >said
+    "$pinmalloc" report --html "$released"/version-* >>said
+    if grep -i saved said; then false; fi
+}
+
+every_key_is_kept() { jq -e --slurpfile old "$released/version-2.json" '($old[0] | keys) - keys == []' real.json; }
+
+# Wherever it is cut, and whatever follows on its line. (A cut within its first words leaves no trace.)
+a_cut_record_loses_only_itself() {
+    local file length ending
+    for file in real.json real.txt; do
+        sed 's/"rank": 0/"rank": 1/; s/rank 0/rank 1/' $file >other
+        for ((length = 30; length < $(wc -c <$file) - 1; length += 5)); do
+            for ending in '' '\n' 'srun: error: task 1: Killed\n' '\0\0\0'; do
+                cat $file && head -c $length other && printf %b "$ending"
+            done
+        done >log
+        cat $file >>log
+        shows '(.processes | map(del(.file)) | unique | map(.rank) == [0]) and
+            (.processes | length) == (.skipped | length) + 1' log 2>/dev/null
+    done
+}
+
+# Each would take minutes if any part were read once for each line or record before it.
+time_follows_the_size() {
+    local piece
+    for piece in ' \n' '[\n' '[1,\n' '{}' '[]' '{"pid": ' '{"a":\n' 'pinmalloc: statistics of '; do
+        { cat real.txt && awk -v piece="$piece" 'BEGIN { while (n++ < 3e5) printf piece }'; } >long
+        (ulimit -t 20 && "$pinmalloc" report long 2>/dev/null) | grep '^1 process'
+    done
+}
+
+the_page_leads_with_memory() {
+    job 3 '.step_nanoseconds = 1e9 | .elapsed_nanoseconds = 2e9 | .peak_used_bytes = 1000 * ($r + 1) |
+        .used_bytes_by_step = [300, .peak_used_bytes]'
+    "$pinmalloc" report --html job/* >page.html
+    grep -o '<h2>[^<]*' page.html | sed -n 1p | grep 'Memory by rank'
+    grep 'rank 2 on node1.*d="M0 100V90.0H50.0V0.0H100.0V100z"' page.html
+}
 
 text_says_what_json_does() {
     local keys='.processes[0] | with_entries(select(.value != null)) | keys'
@@ -148,6 +194,10 @@ check "advice for invalidations" advises '.cache_invalidations = 5000' --profile
 check "advice for idle memory" advises '.retained_bytes = 2e9' PINMALLOC_RETAIN_LIMIT=64M
 check "advice names only settings that exist" advice_names_real_settings
 check "the files of version 1 open whole" released_files_open_whole
+check "so do those of version 2, and nothing is claimed of their reuse" version_2_opens_whole
+check "a cut record in a log loses only itself" a_cut_record_loses_only_itself
+check "reading takes time in proportion to the input" time_follows_the_size
+check "the page leads with each rank's memory over time" the_page_leads_with_memory
 check "today's files have all their keys" every_key_is_kept
 check "text is read too, also from a job's standard error" text_says_what_json_does
 check "also behind a launcher's labels" behind_labels

@@ -2,39 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <clocale>
 #include <cstdio>
-#include <cwchar>
-#include <string_view>
 
-#include "base/text.h"
 #include "config.h"
+#include "tools/main/words.h"
 
 namespace pinmalloc::tools {
 namespace {
 
 const char* name_of(Verdict verdict) {
     return std::array{"ok", "warning", "unsafe"}[static_cast<std::size_t>(verdict)];
-}
-
-// A byte that is not UTF-8 becomes the replacement character.
-std::string json_string(std::string_view text) {
-    std::string json = "\"";
-    while (!text.empty()) {
-        wchar_t character = 0;
-        mbstate_t state{};
-        std::size_t length = mbrtowc(&character, text.data(), text.size(), &state);
-        if (length == 0 || length > text.size() || character > 0x10ffff) {
-            json += "\\ufffd";
-            length = 1;
-        } else if (character < ' ' || character == '"' || character == '\\') {
-            json += format_text("\\u%04x", static_cast<unsigned>(character)).data();
-        } else {
-            json += text.substr(0, length);
-        }
-        text.remove_prefix(length);
-    }
-    return json + '"';
 }
 
 std::string as_json(const Finding& finding) {
@@ -66,7 +43,6 @@ void print_text(const Examination& examination) {
 }
 
 void print_json(const Examination& examination) {
-    setlocale(LC_CTYPE, "C.UTF-8");
     printf("{\n  \"version\": \"%s\",\n  \"memory_manager\": \"%s\",\n  \"safe\": %s",
            PACKAGE_VERSION, MEMORY_MANAGER, is_safe(examination) ? "true" : "false");
     for (const Section& section : examination) {

@@ -85,7 +85,7 @@ Finding io_uring() {
                 "only the cache's io_uring back end needs it: use Linux 5.19 or later, set the "
                 "sysctl kernel.io_uring_disabled to 0, and allow it in any seccomp profile"};
     }
-    static char byte;
+    char byte = 0;  // Not static: Linux 6.1 pins no page of a mapped file, even a private copy.
     iovec buffer{&byte, sizeof byte};
     const bool pinned =
         syscall(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS, &buffer, 1) == 0;

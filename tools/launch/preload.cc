@@ -48,6 +48,13 @@ void prepend(const char* variable, std::string value) {
 
 fs::path own_path() { return fs::read_symlink("/proc/self/exe"); }
 
+std::vector<std::string> libraries_for(bool verbs) {
+    if (verbs) return {"libpinmalloc", "libpinmalloc-verbs", "libpinmalloc-cache"};
+    return {"libpinmalloc"};
+}
+
+void preload_file(const std::string& file) { prepend("LD_PRELOAD", file); }
+
 void preload(const std::vector<std::string>& libraries) {
     const fs::path directory = library_directory();
     if (directory.native().find(':') != std::string::npos) {

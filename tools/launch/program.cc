@@ -8,13 +8,16 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <climits>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <sstream>
 
 #include "tools/launch/preload.h"
+#include "tools/main/commands.h"
 
 namespace pinmalloc::tools {
 namespace {
@@ -149,6 +152,18 @@ Linkage linkage_of(const std::string& path) {
         }
     }
     return linkage;
+}
+
+void execute(char** command) {
+    execvp(command[0], command);
+    const int error = errno;
+    throw Error(std::string("cannot run ") + command[0] + ": " + strerror(error),
+                error == ENOENT ? not_found : cannot_execute);
+}
+
+std::string expand_tilde(const std::string& path) {
+    const char* home = getenv("HOME");
+    return home != nullptr && path.starts_with("~/") ? home + path.substr(1) : path;
 }
 
 }  // namespace pinmalloc::tools

@@ -22,6 +22,7 @@ inline Error usage_error(const std::string& what) { return Error(what + "; see p
 
 int help();
 int run(Arguments arguments);
+int compare(Arguments arguments);
 int report(Arguments arguments);
 int doctor(Arguments arguments);
 

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "base/units.h"
+#include "tools/main/words.h"
 #include "tools/report/summary.h"
-#include "tools/report/words.h"
 
 namespace pinmalloc::tools {
 namespace {
@@ -65,7 +65,7 @@ constexpr auto rules = std::to_array<Rule>({
      "pinmalloc run --profile=FILE, which finds the calls that release"},
     {[](const Process& p) { return p.loading == "late"; },
      "pinmalloc was loaded too late to serve malloc", "pinmalloc run, which preloads it"},
-    {[](const Process& p) { return !p.finished && p[PINMALLOC_PEAK_USED_BYTES] > 256_MiB; },
+    {[](const Process& p) { return p.ended_early() && p[PINMALLOC_PEAK_USED_BYTES] > 256_MiB; },
      "A large heap ended without exit, perhaps for want of memory",
      "pinmalloc run --profile=FILE, which says where it went, and PINMALLOC_RETAIN_LIMIT=64M"},
 });

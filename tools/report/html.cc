@@ -1,15 +1,19 @@
 // The report as one page that needs no other file and runs no script.
 #include <algorithm>
+#include <numeric>
+#include <set>
 
 #include "base/text.h"
+#include "tools/main/words.h"
 #include "tools/report/summary.h"
-#include "tools/report/words.h"
 
 namespace pinmalloc::tools {
 namespace {
 
 constexpr std::size_t most_names = 20;
-constexpr std::size_t most_sites = 15;
+constexpr std::size_t most_rows = 32;
+constexpr std::size_t most_sites = 10;
+constexpr std::size_t most_callers = 4;
 constexpr std::size_t most_bars = 128;
 
 constexpr const char* head = R"(<!DOCTYPE html>
@@ -24,13 +28,18 @@ body { font: 15px/1.45 system-ui, sans-serif; max-width: 70rem; margin: 2rem aut
 h1 { font-size: 1.5rem; } h2 { font-size: 1.15rem; margin: 2rem 0 .5rem; } p { margin: .3rem 0; }
 table { border-collapse: collapse; width: 100%; table-layout: fixed; }
 th, td { text-align: left; vertical-align: top; padding: .25rem .5rem; border-bottom: 1px solid #8884; }
-.sites td:first-child { width: 6rem; text-align: right; } .sites td:nth-child(2) { width: 9rem; }
+.sites td:first-child { width: 5rem; } .sites td:nth-child(2) { width: 2.5rem; }
+.sites td:nth-child(3) { width: 12%; } .sites td:nth-child(-n+2) { text-align: right; }
+.ranks th:first-child { width: 18%; } .ranks td { vertical-align: middle; }
+.ranks tr > :nth-child(2), .ranks tr > :nth-child(3) { width: 6.5rem; text-align: right; }
+.ranks svg { display: block; width: 100%; height: 3rem; background: #8881; }
+details { margin-top: 2rem; } summary { font-size: 1.15rem; font-weight: bold; cursor: pointer; }
 small { opacity: .7; }
-.plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(19rem, 1fr)); gap: 1rem 2rem; }
+.plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(19rem, 1fr)); gap: 1rem 2rem; }
 figure { margin: 0; } figure svg { width: 100%; height: 6rem; border-bottom: 1px solid #888; }
 .between { display: flex; justify-content: space-between; gap: 1rem; }
 .sites svg { width: 100%; height: .8rem; background: #8882; }
-rect { fill: var(--bar); } .odd { fill: var(--odd); color: var(--odd); }
+rect, path { fill: var(--bar); } .odd { fill: var(--odd); color: var(--odd); }
 .dead { fill: var(--dead); color: var(--dead); }
 line { stroke: currentColor; stroke-dasharray: 4 4; vector-effect: non-scaling-stroke; }
 </style>
@@ -66,7 +75,7 @@ std::string bars(const Summary& summary, const Spread& spread) {
         const Process* shown = &*std::ranges::max_element(
             group, {}, [&](const Process& each) { return spread.value(&each); });
         const bool odd = std::ranges::count(summary.outliers, shown, &Outlier::process) != 0;
-        const bool dead = !std::ranges::all_of(group, &Process::finished);
+        const bool dead = std::ranges::any_of(group, &Process::ended_early);
         svg += format_text(R"(<rect class="%s" x="%.2f" y="%.2f" width="%.2f" height="%.2f">)",
                            dead  ? "dead"
                            : odd ? "odd"
@@ -81,13 +90,15 @@ std::string bars(const Summary& summary, const Spread& spread) {
     return svg + format_text(R"(<line x2="100" y1="%.2f" y2="%.2f"/>)", median, median).data();
 }
 
-std::string plots(const Summary& summary) {
+// Of the chosen figures, or of all.
+std::string plots(const Summary& summary, const std::set<pinmalloc_counter_id>& chosen = {}) {
     std::string html =
-        R"(<h2>By rank</h2><p><small>The dashed line is the median. <span class="odd">&#9632;</span> )"
-        R"(stands out in some figure; <span class="dead">&#9632;</span> never finished.)"
+        R"(<p><small>A bar for each rank. The dashed line is the median. <span class="odd">&#9632;)"
+        R"(</span> stands out in some figure; <span class="dead">&#9632;</span> never finished.)"
         R"(</small></p><div class="plots">)";
     for (const Spread& spread : summary.spreads) {
         if (spread.value(spread.most) == 0) continue;
+        if (!chosen.empty() && !chosen.contains(spread.figure->id)) continue;
         html += R"(<figure><figcaption class="between">)" + element("b", spread.figure->name) +
                 element("span", "up to " + amount(spread.value(spread.most), spread.figure->unit)) +
                 R"(</figcaption><svg viewBox="0 0 100 100" preserveAspectRatio="none">)" +
@@ -99,7 +110,7 @@ std::string plots(const Summary& summary) {
 }
 
 std::string table(const Summary& summary) {
-    std::string html = "<h2>Figures</h2><table><tr><th>Figure<th>Least<th>Median<th>Most\n";
+    std::string html = "<table><tr><th>Figure<th>Least<th>Median<th>Most\n";
     for (const Spread& spread : summary.spreads) {
         html += "<tr>" + element("td", spread.figure->name);
         for (const Process* each : {spread.least, spread.median, spread.most}) {
@@ -111,25 +122,95 @@ std::string table(const Summary& summary) {
     return html + "</table>\n";
 }
 
+// The most that the heap had in each step, against the biggest peak and the longest run.
+std::string area(const Process& process, double top, double longest) {
+    const double width = 100.0 * process.step_nanoseconds / longest;
+    const double end = 100.0 * process[PINMALLOC_ELAPSED_NANOSECONDS] / longest;
+    std::string path = "M0 100";
+    for (std::size_t step = 0; step < process.used_by_step.size(); ++step) {
+        path += format_text("V%.1fH%.1f", 100 - 100 * process.used_by_step[step] / top,
+                            std::min((step + 1) * width, end))
+                    .data();
+    }
+    return R"(<svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img">)" +
+           element("title", "The heap of " + label(process)) + R"(<path class=")" +
+           (process.ended_early() ? "dead" : "") + R"(" d=")" + path + R"(V100z"/></svg>)";
+}
+
+// All of a few; of many, the biggest, the median, the least, and those that never finished.
+std::vector<const Process*> rows_to_show(const Summary& summary) {
+    std::vector<const Process*> rows(summary.processes.size());
+    std::iota(rows.begin(), rows.end(), summary.processes.data());
+    if (rows.size() <= most_rows) return rows;
+    std::ranges::sort(rows, {}, [](const Process* each) { return std::pair(~each->size(), each); });
+    std::set shown{rows[rows.size() / 2], rows.back()};
+    for (const Process* process : rows) {
+        if (process->ended_early() && shown.size() < most_rows / 4) shown.insert(process);
+    }
+    for (auto next = rows.begin(); shown.size() < most_rows / 2; ++next) shown.insert(*next);
+    return {shown.begin(), shown.end()};
+}
+
+std::string memory_by_rank(const Summary& summary) {
+    const std::vector<const Process*> rows = rows_to_show(summary);
+    std::uint64_t top = 1;
+    std::uint64_t longest = 1;
+    for (const Process* process : rows) {
+        top = std::max(top, process->size());
+        longest = std::max(longest, (*process)[PINMALLOC_ELAPSED_NANOSECONDS]);
+    }
+    std::string html = "<h2>Memory by rank</h2>";
+    if (rows.size() < summary.processes.size()) {
+        html += plots(summary, {PINMALLOC_PEAK_USED_BYTES, PINMALLOC_PEAK_RSS_BYTES}) +
+                "<p><small>Below are the biggest, the median, the least, and some that never "
+                "finished, if any.</small></p>";
+    }
+    html += R"(<table class="ranks"><tr><th><th>Peak heap<th>Peak RSS<th><div class="between">)"
+            "Heap in use over time" +
+            element("small", "0 to " + amount(top, Unit::bytes) + ", over " +
+                                 amount(longest, Unit::nanoseconds)) +
+            "</div>\n";
+    for (const Process* process : rows) {
+        html += "<tr><td>" + escaped(label(*process)) +
+                (process->ended_early() ? R"(<br><small class="dead">never finished</small>)" : "");
+        for (const auto id : {PINMALLOC_PEAK_USED_BYTES, PINMALLOC_PEAK_RSS_BYTES})
+            html +=
+                "<td>" + (process->values.contains(id) ? amount((*process)[id], Unit::bytes) : "");
+        html += "<td>" + (process->used_by_step.empty() ? element("small", "not in this file")
+                                                        : area(*process, top, longest));
+        html += "\n";
+    }
+    return html + "</table>\n";
+}
+
 std::string table(const Ranking& ranking) {
     const std::uint64_t total = ranking.total();
     if (total == 0) return {};
     std::string html =
         element("h2", ranking.title + (": " + amount(total, ranking.unit)) + " in all") +
         R"(<table class="sites">)";
-    for (const Site* site : ranking.heaviest(most_sites)) {
-        if (site->total < total / 500) break;
-        std::string detail =
-            "Most in " + site->most_in + ": " + amount(site->most, ranking.unit) + ".";
+    const auto start_row = [&](std::uint64_t share) {
+        const double percent = 100.0 * share / total;
+        return "<tr>" + element("td", amount(share, ranking.unit)) +
+               format_text(R"(<td>%.0f%%<td><svg><rect width="%.1f%%" height="100%%"/></svg><td>)",
+                           percent, percent)
+                   .data();
+    };
+    const std::vector<const Site*> shown = ranking.heaviest(most_sites, real_share);
+    std::uint64_t rest = total;
+    for (const Site* site : shown) {
+        std::string detail;
         if (!site->callers.empty())
-            detail += " Called by " + join(site->callers, " < ", most_names);
-        html += "<tr>" + element("td", amount(site->total, ranking.unit)) +
-                format_text(R"(<td><svg><rect width="%.1f%%" height="100%%"/></svg><td>)",
-                            100.0 * site->total / total)
-                    .data() +
-                element("code", site->function) + " " + element("small", site->source) + "<br>" +
-                element("small", detail) + "\n";
+            detail += "Called by " + join(site->callers, " < ", most_callers) + ". ";
+        if (!site->wrapper.empty()) detail += "Through " + site->wrapper + ". ";
+        if (site->most != site->total)
+            detail += "Most in " + site->most_in + ": " + amount(site->most, ranking.unit) + ".";
+        html += start_row(site->total) + element("code", site->function) + " " +
+                element("small", site->source) + "<br>" + element("small", detail) + "\n";
+        rest -= site->total;
     }
+    if (const std::size_t others = ranking.sites.size() - shown.size())
+        html += start_row(rest) + count_of(others, "smaller one", "smaller ones");
     return html + "</table>\n";
 }
 
@@ -139,6 +220,10 @@ std::string as_html(const Summary& summary) {
     const std::vector<std::string> lines = overview(summary);
     std::string html = head + element("title", "pinmalloc: " + lines[0]) + element("h1", lines[0]);
     for (const std::string& line : std::span(lines).subspan(1)) html += element("p", line);
+    html += memory_by_rank(summary);
+    for (const Ranking& ranking : summary.rankings) {
+        if (summary.has_real_share(ranking)) html += table(ranking);
+    }
 
     std::string notes;
     for (const std::string& line : warnings(summary, most_names)) notes += element("li", line);
@@ -146,8 +231,9 @@ std::string as_html(const Summary& summary) {
         notes += "<li>" + escaped(advice.finding) + ". Try " + element("b", advice.setting) + ".";
     if (!notes.empty()) html += "<h2>Worth a look</h2><ul>" + notes + "</ul>\n";
 
-    for (const Ranking& ranking : summary.rankings) html += table(ranking);
-    return html + plots(summary) + table(summary) + "</html>\n";
+    html += "<details><summary>Every figure</summary>" + table(summary);
+    if (summary.processes.size() > 1) html += plots(summary);
+    return html + "</details></html>\n";
 }
 
 }  // namespace pinmalloc::tools

@@ -6,6 +6,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "insight/statistics/figures.h"
@@ -20,11 +21,21 @@ struct Process {
     std::string host;
     std::string job;
     std::string program;
+    std::string fed_stacks;
     std::string loading;
     std::optional<std::uint64_t> coverage;
     std::optional<bool> handler_registered;
     bool finished = true;
+    std::optional<std::uint64_t> snapshot;  // Its number, if the file is one.
+    std::uint64_t step_nanoseconds = 0;
+    std::vector<std::uint64_t> used_by_step;
     std::map<pinmalloc_counter_id, std::uint64_t> values;
+
+    // The same in all files of one process.
+    using Key = std::tuple<std::string, std::uint64_t, std::optional<std::uint64_t>>;
+    Key key() const { return {host, pid, rank}; }
+    std::uint64_t size() const { return (*this)[PINMALLOC_PEAK_USED_BYTES]; }
+    bool ended_early() const { return !finished && !snapshot; }
 
     // 0 if it is missing.
     std::uint64_t operator[](pinmalloc_counter_id id) const {
@@ -32,6 +43,9 @@ struct Process {
         return found != values.end() ? found->second : 0;
     }
 };
+
+// "rank 3 on node7", or "process 4711" without a rank or a host.
+std::string label(const Process& process);
 
 // A return address, as a place in a file. `object` is empty if the profile does not say which.
 struct Frame {
@@ -41,17 +55,31 @@ struct Frame {
     auto operator<=>(const Frame&) const = default;
 };
 
-struct Stack {
-    std::vector<Frame> frames;  // The innermost first.
-    std::uint64_t peak_bytes = 0;
+using Frames = std::vector<Frame>;  // The innermost first.
+
+struct Amounts {
+    std::uint64_t bytes = 0;  // In use at the peak, or at a snapshot.
+    std::uint64_t blocks = 0;
     std::uint64_t exit_bytes = 0;
     std::uint64_t released_bytes = 0;
     std::uint64_t lost_registrations = 0;
 };
 
+struct Stack {
+    Frames frames;
+    Amounts amounts;
+};
+
+struct DamagedRecord {
+    std::size_t line;
+    std::string reason;
+};
+
 struct Input {
     std::vector<Process> processes;  // A job's standard error may hold many.
+    std::vector<DamagedRecord> damaged;
     std::optional<std::vector<Stack>> profile;
+    bool has_shortened_stacks = false;
 };
 
 // Says what is wrong with a file, without its name.
@@ -62,7 +90,8 @@ struct BadInput : std::runtime_error {
 // "-" is standard input. Throws BadInput.
 Input read_input(const std::string& file);
 
-// Its part for profiles.
+// Its parts.
+void parse_records(std::string_view text, Input& input);
 std::vector<Stack> parse_profile(std::string_view text);
 
 // Removes the first line from `text`, and returns it without its ending.

@@ -46,10 +46,17 @@ json_t* whole(const Process& process) {
     json_t* result = object({{"job", text(process.job)},
                              {"program", text(process.program)},
                              {"finished", json_boolean(process.finished)},
+                             {"snapshot", number(process.snapshot)},
+                             {"fed_stacks", text(process.fed_stacks)},
                              {"loading", text(process.loading)},
                              {"handler_registered", handler ? json_boolean(*handler) : json_null()},
                              {"coverage", number(process.coverage)}},
                             who(&process));
+    if (!process.used_by_step.empty()) {
+        object({{"step_nanoseconds", number(process.step_nanoseconds)},
+                {"used_bytes_by_step", array(process.used_by_step, number)}},
+               result);
+    }
     for (const Figure& figure : figures) {
         if (process.values.contains(figure.id))
             object({{figure.name, number(process[figure.id])}}, result);
@@ -89,6 +96,7 @@ json_t* profile(const Summary& summary) {
                            {"most", number(each->most)},
                            {"most_in", text(each->most_in)},
                            {"source", text(each->source)},
+                           {"wrapper", text(each->wrapper)},
                            {"callers", array(each->callers, text)}});
         };
         object({{ranking.key, array(ranking.heaviest(SIZE_MAX), site)}}, result);

@@ -8,8 +8,8 @@
 #include "base/message.h"
 #include "base/output.h"
 #include "insight/profile/fingerprint.h"
+#include "tools/main/words.h"
 #include "tools/report/input.h"
-#include "tools/report/words.h"
 
 namespace pinmalloc::tools {
 namespace {
@@ -65,8 +65,8 @@ Segments parse_segments(std::string_view text) {
     return segments;
 }
 
-std::vector<Frame> parse_frames(const char* text, const Segments& segments) {
-    std::vector<Frame> frames;
+Frames parse_frames(const char* text, const Segments& segments) {
+    Frames frames;
     for (char* rest = nullptr;; text = rest) {
         const std::uint64_t address = strtoull(text, &rest, 16);
         if (rest == text) return frames;
@@ -96,11 +96,13 @@ std::vector<Stack> parse_profile(std::string_view text) {
         const std::string line(take_line(text));
         if (line.empty() || line[0] == '#') {
             sscanf(line.c_str(), "# exit %" SCNu64 " released %" SCNu64 " lost %" SCNu64,
-                   &next.exit_bytes, &next.released_bytes, &next.lost_registrations);
+                   &next.amounts.exit_bytes, &next.amounts.released_bytes,
+                   &next.amounts.lost_registrations);
             continue;
         }
         int frames = 0;
-        sscanf(line.c_str(), "%*u: %" SCNu64 " [%*u: %*u] @%n", &next.peak_bytes, &frames);
+        sscanf(line.c_str(), "%" SCNu64 ": %" SCNu64 " [%*u: %*u] @%n", &next.amounts.blocks,
+               &next.amounts.bytes, &frames);
         if (frames == 0) refuse(line);
         next.frames = parse_frames(&line[frames], segments);
         stacks.push_back(std::move(next));

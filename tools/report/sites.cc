@@ -1,65 +1,10 @@
 #include "tools/report/sites.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
-#include <array>
-#include <cinttypes>
-#include <cstdlib>
 #include <tuple>
-
-#include "base/text.h"
-#include "tools/report/symbols.h"
-#include "tools/report/words.h"
+#include <utility>
 
 namespace pinmalloc::tools {
-namespace {
-
-constexpr std::size_t callers_kept = 8;
-
-std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-bool begins_with_any(std::string_view text, std::initializer_list<std::string_view> starts) {
-    return std::ranges::any_of(starts, [&](auto start) { return text.starts_with(start); });
-}
-
-bool is_library(std::string_view object, const Function& function) {
-    return begins_with_any(file_name(object),
-                           {"ld-linux", "ld-2.", "libpthread", "libc.so", "libc-2.", "libstdc++.",
-                            "libc++.", "libgfortran.", "libpinmalloc"}) ||
-           // The operators new and delete, std::, __gnu_cxx::, and common wrappers of malloc.
-           begins_with_any(function.symbol,
-                           {"_Znw", "_Zna", "_Zdl", "_Zda", "_ZSt", "_ZNSt", "_ZNKSt", "_ZNSa",
-                            "_ZN9__gnu_cxx", "xmalloc", "xcalloc", "xrealloc", "g_malloc",
-                            "_ZN9pinmalloc", "_ZNK9pinmalloc", "pinmalloc_"}) ||
-           function.symbol == "_start" ||
-           // pinmalloc's own, where it was linked from the archive.
-           function.symbol == "free" || function.symbol == "munmap" ||
-           function.symbol == "malloc_trim" ||
-           function.source.find("/include/c++/") != std::string::npos;
-}
-
-// A compiler's parts and copies of a function count as that function.
-std::string without_clone_suffix(std::string symbol) {
-    for (const char* suffix : {".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm."})
-        symbol.resize(std::min(symbol.find(suffix), symbol.size()));
-    return symbol;
-}
-
-std::string name_of(Frame frame, const Function& function) {
-    if (function.symbol.empty()) {
-        return std::string(file_name(frame.object)) + (frame.object.empty() ? "" : "+") +
-               format_text("%#" PRIx64, frame.offset).data();
-    }
-    std::string name = without_clone_suffix(function.symbol);
-    if (!name.starts_with("_Z")) return name;
-    char* demangled = abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr);
-    if (demangled != nullptr) name = demangled;
-    free(demangled);
-    return name;
-}
-
-}  // namespace
 
 std::uint64_t Ranking::total() const {
     std::uint64_t sum = 0;
@@ -67,10 +12,12 @@ std::uint64_t Ranking::total() const {
     return sum;
 }
 
-std::vector<const Site*> Ranking::heaviest(std::size_t count) const {
+std::vector<const Site*> Ranking::heaviest(std::size_t count, double least_share) const {
+    const double least = least_share * total();
     std::vector<const Site*> sorted;
-    sorted.reserve(sites.size());
-    for (const auto& [name, site] : sites) sorted.push_back(&site);
+    for (const auto& [name, site] : sites) {
+        if (site.total >= least) sorted.push_back(&site);
+    }
     std::ranges::sort(sorted, [](const Site* one, const Site* other) {
         return std::tie(other->total, one->function) < std::tie(one->total, other->function);
     });
@@ -78,55 +25,99 @@ std::vector<const Site*> Ranking::heaviest(std::size_t count) const {
     return sorted;
 }
 
-const std::vector<Sites::Call>& Sites::calls_at(Frame frame) {
-    std::vector<Call>& calls = calls_[frame];
-    if (!calls.empty()) return calls;
-    for (const Function& function : functions_at(frame)) {
-        calls.push_back({name_of(frame, function), std::string(file_name(function.source)),
-                         is_library(frame.object, function)});
+void Sites::add(const Process& process, std::vector<Stack> stacks) {
+    Profile profile{label(process), process.finished, {}};
+    for (Stack& stack : stacks) {
+        const Frames& kept = stacks_.try_emplace(std::move(stack.frames)).first->first;
+        profile.stacks.emplace_back(&kept, stack.amounts);
     }
-    return calls;
+    if (process.snapshot) {
+        snapshots_[process.key()].emplace(*process.snapshot, std::move(profile));
+    } else {
+        profiles_.push_back(std::move(profile));
+    }
 }
 
-// Never empty.
-std::vector<const Sites::Call*> Sites::own_calls(const Stack& stack, std::size_t count) {
-    static const Call run_time{"(the run time, as at a thread's exit)", "", true};
-    std::vector<const Call*> own;
-    for (const Frame frame : stack.frames) {
-        for (const Call& call : calls_at(frame)) {
-            if (!call.is_library) own.push_back(&call);
-            if (own.size() == count) return own;
-        }
+Sites::ByStack Sites::measure(const Profile& profile, std::uint64_t Amounts::*member) {
+    ByStack amounts;
+    for (const auto& [frames, all] : profile.stacks) {
+        if (all.*member != 0) amounts[frames] += static_cast<std::int64_t>(all.*member);
     }
-    return own.empty() ? std::vector{&run_time} : own;
+    return amounts;
 }
 
-void Sites::add(const Process& process, const std::vector<Stack>& stacks) {
-    for (Ranking& ranking : rankings) {
-        if (!process.finished && ranking.measure == &Stack::exit_bytes) continue;
-        std::map<Site*, std::uint64_t> in_process;
-        for (const Stack& stack : stacks) {
-            const std::uint64_t amount = stack.*ranking.measure;
-            if (amount == 0) continue;
-            const Call& call = *own_calls(stack, 1).front();
-            Site& site = ranking.sites[call.function];
-            in_process[&site] += amount;
-            if (amount <= site.heaviest) continue;
-            site.heaviest = amount;
-            site.function = call.function;
-            site.source = call.source;
-            site.callers.clear();
-            const std::vector<const Call*> calls = own_calls(stack, 1 + callers_kept);
-            for (std::size_t i = 1; i < calls.size(); ++i)
-                site.callers.push_back(calls[i]->function);
+// From all profiles together, so that each rank's bytes go to the same functions.
+void Sites::find_wrappers() {
+    std::map<const Frames*, Amounts> totals;
+    const auto add_up = [&](const Profile& profile) {
+        for (const auto& [frames, amounts] : profile.stacks) {
+            totals[frames].bytes += amounts.bytes;
+            totals[frames].blocks += amounts.blocks;
         }
-        for (const auto& [site, amount] : in_process) {
-            site->total += amount;
-            if (amount <= site->most) continue;
-            site->most = amount;
-            site->most_in = label(process);
-        }
+    };
+    std::ranges::for_each(profiles_, add_up);
+    for (const auto& [process, series] : snapshots_) add_up(series.rbegin()->second);
+    std::vector<Holding> holdings;
+    for (const auto& [frames, total] : totals) {
+        if (total.bytes != 0) holdings.push_back({frames, total.bytes, total.blocks});
     }
+    calls_.find_wrappers(holdings);
+}
+
+// Amounts may be negative. A function counts only if it has a gain from all its stacks together.
+void Sites::add_to(Ranking& ranking, const std::string& label, const ByStack& amounts) {
+    struct Sum {
+        std::int64_t total = 0;
+        std::int64_t heaviest = 0;
+        const Charge* charge = nullptr;
+    };
+    std::map<std::string_view, Sum> by_function;
+    for (const auto& [frames, amount] : amounts) {
+        std::optional<Charge>& charge = stacks_[*frames];
+        if (!charge) charge = calls_.charge(*frames);
+        Sum& sum = by_function[charge->culprit->function];
+        sum.total += amount;
+        if (amount > sum.heaviest) sum.heaviest = amount, sum.charge = &*charge;
+    }
+    for (const auto& [function, sum] : by_function) {
+        if (sum.total <= 0) continue;
+        Site& site = ranking.sites[std::string(function)];
+        site.total += sum.total;
+        if (std::cmp_greater(sum.total, site.most)) site.most = sum.total, site.most_in = label;
+        if (sum.heaviest <= site.heaviest) continue;
+        site.heaviest = sum.heaviest;
+        site.function = function;
+        site.source = sum.charge->culprit->source;
+        site.wrapper = sum.charge->wrapper != nullptr ? sum.charge->wrapper->function : "";
+        site.callers.clear();
+        for (const Call* caller : sum.charge->callers) site.callers.push_back(caller->function);
+    }
+}
+
+std::vector<Ranking> Sites::rank() {
+    if (profiles_.empty() && snapshots_.empty()) return {};
+    find_wrappers();
+    Ranking growth{"growth", "Grew from the first snapshot to the last", Unit::bytes};
+    Ranking snapshot{"snapshot", "Live at the last snapshot", Unit::bytes};
+    for (const auto& [process, series] : snapshots_) {
+        const Profile& last = series.rbegin()->second;
+        ByStack amounts = measure(last, &Amounts::bytes);
+        add_to(snapshot, last.label, amounts);
+        for (const auto& [frames, before] : measure(series.begin()->second, &Amounts::bytes))
+            amounts[frames] -= before;
+        add_to(growth, last.label, amounts);
+    }
+    Ranking peak{"peak", "Live at the peak", Unit::bytes};
+    Ranking exit{"exit", "Live at exit", Unit::bytes};
+    Ranking lost{"lost_registrations", "Registrations that pinmalloc's caches lost", Unit::count};
+    Ranking released{"released", "Released to the kernel", Unit::bytes};
+    for (const Profile& profile : profiles_) {
+        add_to(peak, profile.label, measure(profile, &Amounts::bytes));
+        if (profile.finished) add_to(exit, profile.label, measure(profile, &Amounts::exit_bytes));
+        add_to(lost, profile.label, measure(profile, &Amounts::lost_registrations));
+        add_to(released, profile.label, measure(profile, &Amounts::released_bytes));
+    }
+    return {growth, peak, snapshot, exit, lost, released};
 }
 
 }  // namespace pinmalloc::tools

@@ -1,11 +1,11 @@
-// Merges profiles, by the program's own function that made each call.
+// Merges profiles, by the function that each stack is charged to.
 #pragma once
 
 #include <map>
 #include <string>
 #include <vector>
 
-#include "tools/report/input.h"
+#include "tools/report/calls.h"
 
 namespace pinmalloc::tools {
 
@@ -15,8 +15,9 @@ struct Site {
     std::uint64_t most = 0;   // In any one, which is this:
     std::string most_in;
     // Of its heaviest stack.
-    std::uint64_t heaviest = 0;
+    std::int64_t heaviest = 0;
     std::string source;
+    std::string wrapper;
     std::vector<std::string> callers;
 };
 
@@ -25,36 +26,37 @@ struct Ranking {
     const char* key;
     const char* title;
     Unit unit;
-    std::uint64_t Stack::*measure;
     std::map<std::string, Site> sites{};
 
     std::uint64_t total() const;
-    std::vector<const Site*> heaviest(std::size_t count) const;
+    // Those that have at least `least_share` of the total.
+    std::vector<const Site*> heaviest(std::size_t count, double least_share = 0) const;
 };
 
 class Sites {
   public:
-    void add(const Process& process, const std::vector<Stack>& stacks);
+    explicit Sites(std::vector<std::string> wrappers) : calls_(std::move(wrappers)) {}
 
-    std::vector<Ranking> rankings{
-        {"peak", "Live at the peak", Unit::bytes, &Stack::peak_bytes},
-        {"exit", "Live at exit", Unit::bytes, &Stack::exit_bytes},
-        {"lost_registrations", "Registrations that pinmalloc's caches lost", Unit::count,
-         &Stack::lost_registrations},
-        {"released", "Released, which an MPI must pin again", Unit::bytes, &Stack::released_bytes},
-    };
+    void add(const Process& process, std::vector<Stack> stacks);
+    std::vector<Ranking> rank();
 
   private:
-    struct Call {
-        std::string function;
-        std::string source;
-        bool is_library;  // Passes on an allocation that somebody else asked for.
+    struct Profile {
+        std::string label;
+        bool finished;
+        std::vector<std::pair<const Frames*, Amounts>> stacks;
     };
+    using ByStack = std::map<const Frames*, std::int64_t>;
 
-    const std::vector<Call>& calls_at(Frame frame);
-    std::vector<const Call*> own_calls(const Stack& stack, std::size_t count);
+    static ByStack measure(const Profile& profile, std::uint64_t Amounts::*member);
+    void find_wrappers();
+    void add_to(Ranking& ranking, const std::string& label, const ByStack& amounts);
 
-    std::map<Frame, std::vector<Call>> calls_;
+    Calls calls_;
+    // The ranks of a job have much the same stacks, so each is kept once.
+    std::map<Frames, std::optional<Charge>> stacks_;
+    std::vector<Profile> profiles_;
+    std::map<Process::Key, std::map<std::uint64_t, Profile>> snapshots_;
 };
 
 }  // namespace pinmalloc::tools

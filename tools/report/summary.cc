@@ -6,12 +6,10 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "tools/report/words.h"
+#include "tools/main/words.h"
 
 namespace pinmalloc::tools {
 namespace {
-
-std::uint64_t size_of(const Process& process) { return process[PINMALLOC_PEAK_USED_BYTES]; }
 
 // With %p in the name, a rank's wrapper and whatever that runs have files too.
 std::size_t remove_helpers(std::vector<Process>& processes) {
@@ -21,8 +19,8 @@ std::size_t remove_helpers(std::vector<Process>& processes) {
     std::map<decltype(rank_of({})), std::pair<std::uint64_t, std::string>> biggest;
     for (const Process& process : processes) {
         auto& so_far = biggest[rank_of(process)];
-        so_far = std::max(
-            so_far, {is_wrapper(process.program) ? 0 : 1 + size_of(process), process.program});
+        so_far = std::max(so_far,
+                          {is_wrapper(process.program) ? 0 : 1 + process.size(), process.program});
     }
     return std::erase_if(processes, [&](const Process& process) {
         // Without a rank, two programs need have nothing to do with each other.
@@ -43,11 +41,15 @@ std::optional<Spread> spread_of(const Figure& figure, std::span<const Process> p
                   sorted.back().second};
 }
 
-// Half as much again as the median, and by enough to matter. More hits or reuse are no worry.
+// Half as much again as the median, and by enough to matter. More of a good thing is no worry.
 bool stands_out(const Spread& spread, const Process& process) {
     const Figure& figure = *spread.figure;
-    if (figure.id == PINMALLOC_ALL_CACHE_HITS || figure.id == PINMALLOC_REUSED_BYTES) return false;
-    const std::uint64_t notable = figure.unit == Unit::bytes         ? 16_MiB
+    for (const auto good :
+         {PINMALLOC_ALL_CACHE_HITS, PINMALLOC_REUSED_BYTES, PINMALLOC_PEAK_HUGE_PAGE_BYTES}) {
+        if (figure.id == good) return false;
+    }
+    const std::uint64_t notable = figure.id == PINMALLOC_PAGE_FAULTS ? 100'000
+                                  : figure.unit == Unit::bytes       ? 16_MiB
                                   : figure.unit == Unit::nanoseconds ? 1'000'000'000
                                                                      : 1000;
     const std::uint64_t median = spread.value(spread.median);
@@ -104,22 +106,29 @@ std::optional<std::string> describe_handlers(const Summary& summary) {
            std::to_string(known) + ", which saw: " + describe_coverage(coverage) + ".";
 }
 
-std::optional<std::string> describe_savings(const Summary& summary) {
+// Only what was counted. What another allocator would have needed is for `compare` to measure.
+std::optional<std::string> describe_totals(const Summary& summary) {
     const auto total = [&](pinmalloc_counter_id id) {
         std::uint64_t sum = 0;
         for (const Process& process : summary.processes) sum += process[id];
         return sum;
     };
-    std::vector<std::string> savings;
-    if (const std::uint64_t reused = total(PINMALLOC_REUSED_BYTES))
-        savings.push_back(amount(reused, Unit::bytes) + " of page faults by retention");
-    if (const std::uint64_t hits = total(PINMALLOC_ALL_CACHE_HITS)) {
-        savings.push_back(std::to_string(hits) + " of " +
-                          std::to_string(hits + total(PINMALLOC_ALL_CACHE_MISSES)) +
-                          " registrations by caching");
+    std::vector<std::string> totals;
+    if (const std::uint64_t faults = total(PINMALLOC_PAGE_FAULTS)) {
+        totals.push_back(std::to_string(faults) + " page faults");
+        const std::uint64_t huge = total(PINMALLOC_PEAK_HUGE_PAGE_BYTES);
+        totals.push_back((huge != 0 ? amount(huge, Unit::bytes) : "nothing") +
+                         " seen on huge pages");
     }
-    if (savings.empty()) return std::nullopt;
-    return "Saved in all: " + join(savings, ", and ", 2) + ".";
+    if (const std::uint64_t count = total(PINMALLOC_VERBS_REGISTRATIONS))
+        totals.push_back(count_of(count, "registration", "registrations") + " with libibverbs");
+    if (const std::uint64_t hits = total(PINMALLOC_ALL_CACHE_HITS)) {
+        totals.push_back(std::to_string(hits) + " hits in " +
+                         std::to_string(hits + total(PINMALLOC_ALL_CACHE_MISSES)) +
+                         " lookups of pinmalloc's caches");
+    }
+    if (totals.empty()) return std::nullopt;
+    return "In all: " + join(totals, ", ", totals.size()) + ".";
 }
 
 }  // namespace
@@ -134,12 +143,21 @@ Summary::Summary(std::vector<Process> all) : processes(std::move(all)) {
     outliers = find_outliers(*this);
     std::optional<std::uint64_t> last_rank;
     for (const Process& process : processes) {
-        if (!process.finished) unfinished.push_back(&process);
+        if (process.ended_early()) unfinished.push_back(&process);
         if (last_rank && process.rank > *last_rank + 1)
             missing_ranks.emplace_back(*last_rank + 1, process.rank.value_or(0) - 1);
         last_rank = process.rank;
     }
     advice = advise(processes);
+}
+
+bool Summary::has_real_share(const Ranking& ranking) const {
+    if (ranking.unit != Unit::bytes || &ranking == &rankings.front()) return true;
+    std::uint64_t most = 0;
+    for (const Ranking& other : rankings) {
+        if (other.key != std::string_view("released")) most = std::max(most, other.total());
+    }
+    return ranking.total() >= real_share * most;
 }
 
 std::vector<std::string> overview(const Summary& summary) {
@@ -153,7 +171,9 @@ std::vector<std::string> overview(const Summary& summary) {
 
     std::vector lines{title};
     if (const auto handlers = describe_handlers(summary)) lines.push_back(*handlers);
-    if (const auto savings = describe_savings(summary)) lines.push_back(*savings);
+    if (const auto stacks = distinct(summary, &Process::fed_stacks); !stacks.empty())
+        lines.push_back("Fed: " + join(stacks, "; ", 2) + ".");
+    if (const auto totals = describe_totals(summary)) lines.push_back(*totals);
     if (summary.helpers != 0) {
         lines.push_back(
             "Left out: " + count_of(summary.helpers, "smaller program", "smaller programs") +
@@ -172,15 +192,17 @@ std::vector<std::string> warnings(const Summary& summary, std::size_t most_names
     // A job that ran out of memory wants to know its biggest.
     std::vector<const Process*> unfinished = summary.unfinished;
     std::ranges::sort(unfinished, {},
-                      [](const Process* each) { return std::pair(~size_of(*each), each); });
+                      [](const Process* each) { return std::pair(~each->size(), each); });
     for (const Process* process : unfinished)
-        names.push_back(label(*process) + " (peak " + amount(size_of(*process), Unit::bytes) + ")");
+        names.push_back(label(*process) + " (peak " + amount(process->size(), Unit::bytes) + ")");
     add_line("Never finished");
     for (const auto& [first, last] : summary.missing_ranks)
         names.push_back(std::to_string(first) + (first == last ? "" : "-" + std::to_string(last)));
     add_line("Ranks without a file");
     for (const Skipped& skipped : summary.skipped) names.push_back(skipped.file);
     add_line("Skipped");
+    if (summary.has_shortened_stacks)
+        lines.emplace_back("There were too many different stacks, so some lack their outer calls.");
 
     for (const auto& [process, spread] :
          std::span(summary.outliers).first(std::min(most_names, summary.outliers.size()))) {

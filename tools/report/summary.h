@@ -49,8 +49,15 @@ struct Summary {
     std::vector<Advice> advice;
 
     std::vector<Ranking> rankings;  // Empty without a profile.
+    bool has_shortened_stacks = false;
     std::vector<Skipped> skipped;
+
+    // False of the few KiB that any program leaves at its exit, and the like.
+    bool has_real_share(const Ranking& ranking) const;
 };
+
+// Less than this is not worth a reader's time.
+inline constexpr double real_share = 0.02;
 
 std::vector<Advice> advise(std::span<const Process> processes);
 

@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include "base/text.h"
+#include "tools/main/words.h"
 #include "tools/report/summary.h"
-#include "tools/report/words.h"
 
 namespace pinmalloc::tools {
 namespace {
@@ -62,8 +62,7 @@ std::string table(const Ranking& ranking) {
     if (total == 0) return {};
     std::string text =
         "\n" + paragraph(ranking.title + (": " + amount(total, ranking.unit)) + " in all");
-    for (const Site* site : ranking.heaviest(most_sites)) {
-        if (site->total < total / 100) break;
+    for (const Site* site : ranking.heaviest(most_sites, real_share)) {
         std::string line = site->function + (site->source.empty() ? "" : " (" + site->source + ")");
         for (const std::string& caller : site->callers) {
             if (line.size() + caller.size() + 20 > screen_width) break;
@@ -83,7 +82,9 @@ std::string as_text(const Summary& summary) {
     std::string text;
     for (const std::string& line : overview(summary)) text += paragraph(line);
     text += table(summary);
-    for (const Ranking& ranking : summary.rankings) text += table(ranking);
+    for (const Ranking& ranking : summary.rankings) {
+        if (summary.has_real_share(ranking)) text += table(ranking);
+    }
 
     std::string notes;
     for (const std::string& line : warnings(summary, most_names)) notes += paragraph(line);

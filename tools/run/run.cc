@@ -3,16 +3,14 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <cstdlib>
-#include <cstring>
 
 #include "base/message.h"
 #include "base/settings.h"
+#include "tools/launch/heap_debuggers.h"
 #include "tools/launch/preload.h"
 #include "tools/launch/program.h"
 #include "tools/main/commands.h"
-#include "tools/run/heap_debuggers.h"
 
 namespace pinmalloc::tools {
 namespace {
@@ -25,13 +23,12 @@ void set_from_option(const std::string& option, const char* variable, const char
     setenv(variable, value, 1);
 }
 
-// The shell leaves the tilde of --stats-file=~/name alone.
+// A per cent sign in the home folder's name stands for itself.
 std::string with_home(const std::string& path) {
-    const char* home = getenv("HOME");
-    if (home == nullptr || !path.starts_with("~/")) return path;
+    if (!path.starts_with("~/")) return path;
     std::string pattern;
-    for (; *home != '\0'; ++home) pattern.append(*home == '%' ? 2 : 1, *home);
-    return pattern + path.substr(1);
+    for (const char each : expand_tilde("~/")) pattern.append(each == '%' ? 2 : 1, each);
+    return pattern + path.substr(2);
 }
 
 // Where the name was forgotten, the next word is an option, or a program that would be overwritten.
@@ -73,21 +70,20 @@ int run(Arguments arguments) {
                                  option{"stats", optional_argument, nullptr, 's'},
                                  option{"stats-file", required_argument, nullptr, 'f'},
                                  option{"profile", required_argument, nullptr, 'p'},
+                                 option{"profile-signal", required_argument, nullptr, 'g'},
                                  option{"help", no_argument, nullptr, 'h'},
                                  option{}};
     char** const argv = arguments.data() - 1;  // getopt skips the first word, "run".
     const int argc = static_cast<int>(arguments.size()) + 1;
 
-    std::vector<std::string> libraries{"libpinmalloc"};
+    bool verbs = false;
     for (bool more = true; more;) {
         const std::string word = optind < argc ? argv[optind] : "";
         switch (getopt_long(argc, argv, "+:h", options.data(), nullptr)) {
             case -1: more = false; break;
             case 'h': return help();
             case 'm': setenv("PINMALLOC_MPI", "on", 1); break;
-            case 'v':
-                libraries = {"libpinmalloc", "libpinmalloc-verbs", "libpinmalloc-cache"};
-                break;
+            case 'v': verbs = true; break;
             case 's':
                 if (optarg == nullptr) {
                     turn_statistics_on();
@@ -103,6 +99,10 @@ int run(Arguments arguments) {
             case 'p':
                 set_file("--profile", "PINMALLOC_PROFILE_FILE", optarg, optarg == argv[optind - 1]);
                 break;
+            case 'g':
+                set_from_option<kind::Signal>("--profile-signal", "PINMALLOC_PROFILE_SIGNAL",
+                                              optarg);
+                break;
             case ':': throw usage_error(word + " needs a value");
             default: throw usage_error("'" + word + "' is not an option of run");
         }
@@ -110,11 +110,11 @@ int run(Arguments arguments) {
     if (optind == argc) throw usage_error("run needs a program");
     char** const command = argv + optind;
 
-    parse_settings(environ).disable ? stop_preloading() : preload_for(command[0], libraries);
-    execvp(command[0], command);
-    const int error = errno;
-    throw Error(std::string("cannot run ") + command[0] + ": " + strerror(error),
-                error == ENOENT ? not_found : cannot_execute);
+    const Settings chosen = parse_settings(environ);
+    if (chosen.profile_signal != 0 && !chosen.profile_wanted())
+        throw usage_error("--profile-signal needs --profile=FILE");
+    chosen.disable ? stop_preloading() : preload_for(command[0], libraries_for(verbs));
+    execute(command);
 }
 
 }  // namespace pinmalloc::tools

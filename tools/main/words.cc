@@ -1,6 +1,4 @@
-#include "tools/report/words.h"
-
-#include <span>
+#include "tools/main/words.h"
 
 #include "base/text.h"
 #include "base/utf8.h"
@@ -24,12 +22,6 @@ std::string amount(std::uint64_t value, Unit unit) {
                                : scaled(value, 1000, {"ns", "us", "ms", "s"});
 }
 
-std::string label(const Process& process) {
-    return (process.rank ? "rank " + std::to_string(*process.rank)
-                         : "process " + std::to_string(process.pid)) +
-           (process.host.empty() ? "" : " on " + process.host);
-}
-
 std::string count_of(std::size_t count, const std::string& one, const std::string& many) {
     return std::to_string(count) + " " + (count == 1 ? one : many);
 }
@@ -48,6 +40,15 @@ std::string printable(std::string_view text) {
         clean += is_control(code) ? "\ufffd" : bytes;
     });
     return clean;
+}
+
+std::string json_string(std::string_view text) {
+    std::string json = "\"";
+    for_each_character(text, [&](char32_t code, std::string_view bytes) {
+        const bool plain = !is_control(code) && code != '"' && code != '\\';
+        json += plain ? std::string(bytes) : format_text("\\u%04x", unsigned{code}).data();
+    });
+    return json + '"';
 }
 
 }  // namespace pinmalloc::tools

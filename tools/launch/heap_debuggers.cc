@@ -1,4 +1,4 @@
-#include "tools/run/heap_debuggers.h"
+#include "tools/launch/heap_debuggers.h"
 
 #include <algorithm>
 #include <cstdlib>
