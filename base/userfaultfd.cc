@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <cstdlib>
+#include <cstring>
 
 #include "base/guards.h"
 #include "base/kernel.h"
@@ -60,6 +62,10 @@ Userfaultfd open_userfaultfd() {
 }
 
 Userfaultfd open_userfaultfd_warily() {
+    const char* preloaded = getenv("LD_PRELOAD");
+    if (preloaded != nullptr && strstr(preloaded, "vgpreload_core") != nullptr) {
+        return {-ENOSYS, "Valgrind does not know userfaultfd, and would warn of it"};
+    }
     if (kernel(SYS_prctl, PR_GET_SECCOMP) > 0 && !survives_filter()) {
         return {-EPERM, "a seccomp filter may kill for userfaultfd"};
     }

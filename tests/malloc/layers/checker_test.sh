@@ -65,6 +65,9 @@ under_memcheck() {
     unset PINMALLOC_CHECK
     valgrind -q "$misuse" sound 192 2>errors
     valgrind -q --soname-synonyms=somalloc=nouserintercepts "$misuse" sound 192 2>>errors
+    if "$in_use" probe 1; then
+        valgrind -q --soname-synonyms=somalloc=nouserintercepts "$in_use" probe 1 2>>errors
+    fi
     diff errors /dev/null
     valgrind -q "$misuse" write_then_exit 200 2>errors
     grep "199 bytes inside a block of size 200 free'd" errors
