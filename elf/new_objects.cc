@@ -35,9 +35,10 @@ void listen(ObjectListener& listener) {
 
 bool any_listener_is_prompt() { return any_is_prompt; }
 
-void announce_new_objects() {
+void announce_new_objects(Listeners whom) {
     const unsigned long long loaded = listeners != nullptr ? objects_ever_loaded() : 0;
     for (ObjectListener* each = listeners; each != nullptr; each = each->next) {
+        if (whom == Listeners::prompt && !each->prompt) continue;
         if (each->objects_seen >= loaded || std::exchange(announcing, true)) continue;
         while_loader_rests([&] { tell(*each); });
         announcing = false;

@@ -26,7 +26,9 @@ void listen(ObjectListener& listener);
 
 bool any_listener_is_prompt();
 
-// Tells every listener of the objects that it has not heard of.
-void announce_new_objects();
+enum class Listeners { all, prompt };
+
+// Tells each of these of the objects that it has not heard of.
+void announce_new_objects(Listeners whom = Listeners::all);
 
 }  // namespace pinmalloc::elf

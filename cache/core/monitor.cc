@@ -181,16 +181,16 @@ Failure open_and_start() {
 }
 
 // Whole mappings, since registering part of one would split it, and mremap refuses a split range.
+// One at a time: a static array may begin in its object's file, which older kernels refuse.
 Cover watch_mappings(Range pages) {
-    Range mappings;
+    Address watched_up_to = pages.begin;
     bool private_and_anonymous = true;
-    const bool listed = for_each_mapping_in(pages, [&](const Mapping& each) {
-        mappings = mappings.hull(each.range);
+    for_each_mapping_in(pages, [&](const Mapping& each) {
+        if (watch_through(file, each.range) && each.range.contains(watched_up_to))
+            watched_up_to = each.range.end;
         private_and_anonymous &= each.inode == 0 && each.device == 0;  // Shared memory has a file.
     });
-    if (!listed || !mappings.contains(pages) || !watch_through(file, mappings)) {
-        return Cover::refused;
-    }
+    if (watched_up_to < pages.end) return Cover::refused;
     return private_and_anonymous ? Cover::whole : Cover::partial;
 }
 
@@ -216,6 +216,7 @@ void start() {
 }
 
 void stop() {
+    notice_unannounced_fork();
     const NoCancellation no_cancellation;
     Status running = Status::running;
     if (settled_status() != running || !status.compare_exchange_strong(running, Status::stopping)) {

@@ -94,8 +94,9 @@ bool is_listed(const void* marker) {
 void list_copies_in(const elf::Image& image) {
     // libpinmalloc-ucm has UCX's names, and a subscription of its own.
     if (has_prefix(basename(image.path()), "libpinmalloc")) return;
+    const elf::Object object = image.object();
     for (const Stack* stack : stacks) {
-        const void* const marker = image.object().definition(stack->marker);
+        const void* const marker = object.definition(stack->marker);
         if (marker == nullptr || is_listed(marker)) continue;
         Copy* const copy = arena.make<Copy>();
         if (copy == nullptr) return warn("%s is left to its own hooks: out of memory", stack->name);

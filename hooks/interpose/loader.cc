@@ -46,7 +46,7 @@ void* call_as(const void* caller, void* function, First first, Second second) {
 void* open_and_announce(const char* file, int flags) {
     void* handle = call_as(__builtin_return_address(0), elf::next<"dlopen">(), file, flags);
     const KeepErrno keep_errno;
-    elf::announce_new_objects();
+    elf::announce_new_objects(elf::Listeners::prompt);
     return handle;
 }
 

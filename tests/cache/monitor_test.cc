@@ -66,14 +66,15 @@ int watch_with_another_monitor(Range range) {
     return file;
 }
 
+const pinmalloc_backend idle_backend{
+    [](void*, void*, size_t, unsigned, pinmalloc_key*) { return 0; },
+    [](void*, void*, size_t, pinmalloc_key) { return 0; }, nullptr, 0, 0};
+
 // Returns its descriptor, which is the lowest that was free.
 int start_monitor() {
     const int next_descriptor = userfaultfd_or_skip();
     close(next_descriptor);
-    const pinmalloc_backend idle{[](void*, void*, size_t, unsigned, pinmalloc_key*) { return 0; },
-                                 [](void*, void*, size_t, pinmalloc_key) { return 0; }, nullptr, 0,
-                                 0};
-    REQUIRE(pinmalloc_cache_destroy(pinmalloc_cache_create(&idle, nullptr)) == 0);
+    REQUIRE(pinmalloc_cache_destroy(pinmalloc_cache_create(&idle_backend, nullptr)) == 0);
     return next_descriptor;
 }
 
@@ -138,6 +139,31 @@ TEST(the_heap_and_each_new_mapping_in_an_old_place_are_under_the_net) {
     REQUIRE(mmap(range.pointer(), range.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
                  -1, 0) == range.pointer());
     expect_net_under(ring, range);
+}
+
+TEST(stacks_are_under_the_net) {
+    MonitoredRing ring;
+    const auto try_own_stack = [&] {
+        std::array<char, 128_KiB> local{};
+        expect_net_under(ring,
+                         Range::at(align_up(address_of(local.data()), page_size()), page_size()));
+    };
+    try_own_stack();
+    on_another_thread(try_own_stack);
+}
+
+// Its first pages lie in the program's file, which older rings refuse to pin.
+TEST(static_data_is_under_the_net) {
+    start_monitor();
+    static int initialised = 1;
+    static std::array<char, 256_KiB> zeroed;
+    const Range last =
+        Range::at(align_down(address_of(&zeroed[128_KiB]), page_size()), page_size());
+    pinmalloc_cache* cache = pinmalloc_cache_create(&idle_backend, nullptr);
+    use(cache, {address_of(&initialised), last.end});
+    unseen_releases.back()(last);
+    use(cache, last);
+    REQUIRE(pinmalloc_cache_counter(cache, PINMALLOC_CACHE_HITS) == 0);
 }
 
 TEST(an_unseen_discard_bars_its_range_for_a_while_and_a_reported_one_does_not) {

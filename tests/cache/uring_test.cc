@@ -49,6 +49,7 @@ TEST(a_file_that_another_process_cuts_is_never_stale) {
 }
 
 TEST(a_segment_that_another_process_attaches_and_punches_is_never_stale) {
+    if (linux_is_before("6.5")) skip("this kernel's rings refuse a segment");
     CachedRing ring;
     const int segment = shmget(IPC_PRIVATE, 64_KiB, 0600);
     if (segment < 0) skip("System V segments are not available");

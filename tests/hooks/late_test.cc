@@ -2,6 +2,7 @@
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
+#include "base/userfaultfd.h"
 #include "elf/search_order.h"
 #include "tests/hooks/fixtures.h"
 #include "tests/support/blocks.h"
@@ -31,6 +32,14 @@ thread_local const void* volatile last_reported = nullptr;
 void remember(void* address, size_t /*length*/, void* /*context*/) { last_reported = address; }
 
 }  // namespace
+
+TEST(the_requests_of_a_userfaultfd_are_seen) {
+    REQUIRE(subscribe(open_pinmalloc(), remember, nullptr) == 0);
+    const char* source = map(one_page);
+    std::array<std::uint64_t, 5> move{0, pinmalloc::address_of(source), one_page};
+    REQUIRE(ioctl(-1, pinmalloc::uffdio_move_request, move.data()) == -1 && errno == EBADF);
+    REQUIRE(last_reported == source);
+}
 
 TEST(memory_from_before_the_load_is_reported_in_time) {
     char* block = allocate(one_off);

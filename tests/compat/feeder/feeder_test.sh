@@ -93,6 +93,14 @@ own_free() {
     says "released, released" ./own_free ./libany.so
 }
 
+# Without libc behind it, RTLD_NEXT finds nothing; without the start files, it has no relay.
+patches_libc() {
+    for option in -nodefaultlibs -nostdlib; do
+        stack libpatcher.so -DPATCHER $option
+        says heard "${plainly[@]}" ./loader ./libpatcher.so
+    done
+}
+
 no_stack() {
     says "" "${plainly[@]}" ./loader
     jq -e '.fed_stacks == null and .reports == 0' stats.json
@@ -124,6 +132,7 @@ check "an old libfabric" left_alone "libfabric 1.13" libfabric.so -DFABRIC=0x100
 check "a new libfabric" left_alone "libfabric 3.0" libfabric.so -DFABRIC=0x30000
 check "only the safe versions of Open MPI are fed" open_mpi_versions
 check "a monitor of libfabric that sees more than we do stays" kernel_monitor
+check "a stack is given libc's munmap to patch, never ours" patches_libc
 check "a program with no stack has no handler" no_stack
 real libucs.so.0 UCX
 real libfabric.so.1 libfabric

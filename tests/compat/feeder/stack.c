@@ -1,7 +1,10 @@
 /* Stands in for a stack of the version that -DUCX, -DFABRIC=... or -DOPEN_MPI=... gives. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 static volatile int events;
 
@@ -29,4 +32,14 @@ const char opal_version_string[] = OPEN_MPI;
 void opal_interval_tree_insert(void) {}
 #endif
 void opal_mem_hooks_release_hook(void* address, size_t length, _Bool from_malloc) { ++events; }
+#endif
+
+/* Looks for the function to patch as Open MPI does, and counts an event if that is libc's. */
+#ifdef PATCHER
+__attribute__((constructor)) void opal_init_util(void) {
+    void* found = dlsym(RTLD_NEXT, "munmap");
+    Dl_info place;
+    if (dladdr(found != NULL ? found : dlsym(RTLD_DEFAULT, "munmap"), &place) != 0)
+        events += strstr(place.dli_fname, "/libc") != NULL;
+}
 #endif
