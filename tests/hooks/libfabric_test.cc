@@ -6,6 +6,7 @@
 #include <rdma/fi_domain.h>
 
 #include "base/raw_syscall.h"
+#include "elf/image.h"
 #include "tests/hooks/fixtures.h"
 #include "tests/support/blocks.h"
 #include "tests/support/concurrency.h"
@@ -86,7 +87,7 @@ TEST_WITH(both_hear_whoever_starts_first, 2, 120) {
     });
 }
 
-// libfabric's lock may be held for good in a child, and what it would drop there is the parent's.
+// libfabric's lock may be held for good in a child, so here its code may not run at all.
 // Without a cache in the parent, the child's own is fed as ever.
 TEST_WITH(a_child_enters_only_a_monitor_that_started_there, 2, 120) {
     char* page = map(one_page);
@@ -102,8 +103,13 @@ TEST_WITH(a_child_enters_only_a_monitor_that_started_there, 2, 120) {
                        }));
     }
     Domain domain;
-    const std::jthread user([&, other = map(one_page)](const std::stop_token& stop) {
-        while (!stop.stop_requested()) domain.key_of(other);
-    });
-    for (int i = 0; i < 30; ++i) REQUIRE(status_of_child(release) == 0 && is_fed(domain));
+    REQUIRE(is_fed(domain) &&
+            0 == status_of_child([&] {
+                const auto libfabric =
+                    pinmalloc::elf::image_at(symbol<void>(RTLD_DEFAULT, "fi_version"));
+                REQUIRE(libfabric && mprotect(libfabric->range().pointer(),
+                                              libfabric->range().size(), PROT_READ) == 0);
+                release();
+            }));
+    REQUIRE(is_fed(domain));
 }

@@ -71,7 +71,7 @@ VERBS_TEST_HELPERS += tests/hooks/libfabric_test
 VERBS_TESTS += tests/hooks/libfabric_test.sh
 tests_hooks_libfabric_test_SOURCES = tests/hooks/libfabric_test.cc
 tests_hooks_libfabric_test_CXXFLAGS = $(TEST_CXXFLAGS) $(FABRIC_CFLAGS)
-tests_hooks_libfabric_test_LDADD = $(TEST_LIBS) $(FABRIC_LIBS)
+tests_hooks_libfabric_test_LDADD = elf/libobjects.la base/libbase.la $(TEST_LIBS) $(FABRIC_LIBS)
 endif
 endif
 
