@@ -1,3 +1,10 @@
+// Every call that may release takes the same steps, whichever way it came:
+//
+// 1. has_come_before(): a call that we are forwarding already is only passed on.
+// 2. The record of mappings forgets what will go, so a cache that is made from here on finds those
+//    pages unwatched.
+// 3. report_and_forward(): handlers hear of the release, and the call is made.
+// 4. The record takes in the result, and handlers hear that the release is over.
 #include "hooks/calls/entry.h"
 
 #include "base/attributes.h"
@@ -48,12 +55,16 @@ std::size_t significant_arguments(long number) {
                       same);
 }
 
-[[gnu::always_inline]] inline bool is_being_forwarded(const Call& call, Forward* forward) {
+// `call()` gives the Call, which is seldom needed.
+[[gnu::always_inline]] inline bool has_come_before(auto call, Forward* forward) {
+    ++handled;
+    if (being_forwarded.frame == 0) [[likely]]
+        return false;
     // A forwarded call comes by again deeper in the stack, and through another hook. If this frame
     // is no deeper, a longjmp has abandoned that call.
     if (address_of(__builtin_frame_address(0)) >= being_forwarded.frame) being_forwarded.frame = 0;
     return being_forwarded.frame != 0 && forward != being_forwarded.by &&
-           is_same_call(being_forwarded.call, call);
+           is_same_call(being_forwarded.call, call());
 }
 
 class Forwarding : Immovable {
@@ -67,16 +78,60 @@ class Forwarding : Immovable {
     const Forwarded outer_ = being_forwarded;
 };
 
-[[gnu::always_inline]] inline long forward_once(const Call& call, Forward* forward) {
-    const Forwarding forwarding(call, forward);
-    return forward(call);
+enum class When {
+    always,      // Finding out what it releases also keeps our records.
+    if_watched,  // The pages are unmapped.
+    // The pages stay mapped, so whoever subscribes during the call may pin them, and is told then.
+    once_watched,
+};
+
+constexpr When when_to_report(long number) {
+    if (number == SYS_madvise || number == sys_process_madvise) return When::once_watched;
+    return changes_mappings(number) && number != SYS_shmdt ? When::if_watched : When::always;
 }
 
-template <typename... Arguments>
-[[gnu::always_inline]] inline int forward_once(long number, int (*next)(Arguments...),
-                                               Arguments... arguments) {
-    const Forwarding forwarding(Call::of(number, arguments...), nullptr);
-    return next(arguments...);
+// `report` opens the reports, which its caller closes. `by` is the hook that `make` goes through.
+[[gnu::always_inline]] inline auto report_and_forward(const Call& call, Forward* by, auto report,
+                                                      auto make) {
+    const When when = when_to_report(call.number);
+    const bool reports_first = when == When::always || anyone_watches();
+    if (reports_first) report();
+    decltype(make()) result;
+    {
+        const Forwarding forwarding(call, by);
+        result = make();
+    }
+    if (!reports_first && when == When::once_watched && anyone_watches()) report();
+    return result;
+}
+
+[[gnu::always_inline]] inline long report_and_forward(const Call& call, Forward* forward,
+                                                      Unmapping unmapping, Reports& reports) {
+    return report_and_forward(
+        call, forward, [&] { report_releases(call, unmapping, reports); },
+        [&] { return forward(call); });
+}
+
+// For a call of libc's that releases just the range in its first two arguments.
+template <long number, typename... Rest>
+[[gnu::always_inline]] inline int handle_range(int (*next)(void*, size_t, Rest...), void* address,
+                                               size_t length, Rest... rest) {
+    const auto call = [&] { return Call::of(number, address, length, rest...); };
+    const auto make = [&] { return next(address, length, rest...); };
+    const Range range = pages(address_of(address), length);
+    // Where the pages stay mapped, one of the heap's own releases leaves nothing to do.
+    constexpr bool unmaps = changes_mappings(number);
+    if (has_come_before(call, nullptr) || range.empty() ||
+        (!unmaps && AlreadyReported::covers(range)))
+        return make();
+    const bool held_files = unmaps && record(range, Kind::unknown);
+    std::optional<Report> report;
+    const auto open = [&] {
+        if (!unmaps || !AlreadyReported::covers(range)) report.emplace(range);
+    };
+    const int result = report_and_forward(call(), nullptr, open, make);
+    if (result != 0 && held_files) ask_proc(range);
+    return result;
 }
 
 constexpr bool is_fixed_and_private(int flags) {
@@ -84,28 +139,17 @@ constexpr bool is_fixed_and_private(int flags) {
            (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED);
 }
 
-// Pages that are discarded stay mapped, so whoever subscribes during the call may pin them.
-long perform_in_place(const Call& call, Forward* forward) {
-    note_marks(call);
-    Reports reports;
-    const bool advises = call.number == SYS_madvise || call.number == sys_process_madvise;
-    const bool puts_off = advises && !anyone_watches();
-    if (!puts_off) report_releases(call, {}, reports);
-    const long result = forward_once(call, forward);
-    if (puts_off && anyone_watches()) report_releases(call, {}, reports);
-    return result;
-}
-
 // A cache's monitor may have the range, and another thread's miss may even take it again.
 long register_with_userfaultfd(const Call& call, Forward* forward) {
     constexpr unsigned most_retries = 4;
-    long result = forward_once(call, forward);
+    const Forwarding forwarding(call, forward);
+    long result = forward(call);
     for (unsigned retries = 0; result == -EBUSY && retries < most_retries; ++retries) {
         const uffdio_range wanted = call.get<const uffdio_register*>(2)->range;
         const KeepErrno keep_errno;
         for_each_participant(
             [&](Participant& each) { each.step_aside(pages(wanted.start, wanted.len)); });
-        result = forward_once(call, forward);
+        result = forward(call);
     }
     return result;
 }
@@ -113,14 +157,15 @@ long register_with_userfaultfd(const Call& call, Forward* forward) {
 long perform(const Call& call, Forward* forward) {
     if (call.number == SYS_ioctl && call.get<unsigned>(1) == UFFDIO_REGISTER)
         return register_with_userfaultfd(call, forward);
-    if (!changes_mappings(call.number)) return perform_in_place(call, forward);
+    Reports reports;
+    if (!changes_mappings(call.number)) {
+        note_marks(call);
+        return report_and_forward(call, forward, {}, reports);
+    }
     const Unmapping unmapping = unmapping_of(call);
     note_marks(call, unmapping);
-    // First, so that a cache which is made from here on finds the pages unwatched.
     MapChange change(call, unmapping);
-    Reports reports;
-    if (anyone_watches() || call.number == SYS_shmdt) report_releases(call, unmapping, reports);
-    const long result = forward_once(call, forward);
+    const long result = report_and_forward(call, forward, unmapping, reports);
     change.finish(result);
     if (call.number == SYS_mmap && !is_error(result) && is_fixed_and_private(call.get<int>(3))) {
         const Range mapping = pages(result, call.arguments[1]);
@@ -146,8 +191,7 @@ long perform(const Call& call, Forward* forward) {
 }();
 
 long handle(const Call& call, Forward* forward) {
-    ++handled;
-    if (is_being_forwarded(call, forward)) return forward(call);
+    if (has_come_before([&] { return call; }, forward)) return forward(call);
     Interceptor* const intercept = interceptor.load(std::memory_order_acquire);
     if (intercept != nullptr && is_memory_call(call.number)) {
         return intercept(call, {perform, forward});
@@ -156,29 +200,11 @@ long handle(const Call& call, Forward* forward) {
 }
 
 int handle_discard(void* address, size_t length, int advice, int (*next)(void*, size_t, int)) {
-    ++handled;
-    const Range range = pages(address_of(address), length);
-    if (range.empty() || AlreadyReported::covers(range) ||
-        is_being_forwarded(Call::of(SYS_madvise, address, length, advice), nullptr))
-        return next(address, length, advice);
-    std::optional<Report> report;
-    if (anyone_watches()) report.emplace(range);
-    const int result = forward_once(SYS_madvise, next, address, length, advice);
-    if (!report && anyone_watches()) report.emplace(range);
-    return result;
+    return handle_range<SYS_madvise>(next, address, length, advice);
 }
 
 int handle_unmap(void* address, size_t length, int (*next)(void*, size_t)) {
-    ++handled;
-    const Range range = pages(address_of(address), length);
-    if (range.empty() || is_being_forwarded(Call::of(SYS_munmap, address, length), nullptr))
-        return next(address, length);
-    const bool held_files = record(range, Kind::unknown);  // First, as in perform().
-    std::optional<Report> report;
-    if (anyone_watches() && !AlreadyReported::covers(range)) report.emplace(range);
-    const int result = forward_once(SYS_munmap, next, address, length);
-    if (result != 0 && held_files) ask_proc(range);
-    return result;
+    return handle_range<SYS_munmap>(next, address, length);
 }
 
 void* handle_plain_map(void* hint, size_t length, int protection, int flags, int file, off_t offset,
