@@ -36,6 +36,11 @@ is_fed() {
     ran_on_our_heap ".fed_stacks | contains(\"$1\")"
 }
 
+is_counted() {
+    "$1" "$pinmalloc" run -- ./exchange 16
+    ran_on_our_heap '.verbs_registrations >= 4'
+}
+
 goes_stale() {
     "$1" env PINMALLOC_MPI=off "$pinmalloc" run -- "${releases[@]}" | tee said
     grep -q 'syscall: stale' said
@@ -55,6 +60,7 @@ if [[ ${ALL_STACKS-} ]]; then
     check "unfed, UCX hears of the heap's releases" \
         exchanges ucx env PINMALLOC_MPI=off "$pinmalloc" run -- ./exchange 16
     for stack in ucx libfabric; do
+        check "the statistics count the registrations over $stack" is_counted $stack
         check "unfed, a message goes stale over $stack" goes_stale $stack
     done
 fi
