@@ -4,7 +4,7 @@ heap_bench_programs = bench/heap/workload bench/heap/probe bench/heap/measure \
     bench/heap/count-sharing bench/heap/time-calls
 heap_bench_tools = $(heap_bench_programs) bench/heap/libwitness.so bench/heap/libhuge-pages.so
 EXTRA_PROGRAMS += $(heap_bench_programs)
-CLEANFILES += $(heap_bench_tools)
+CLEANFILES += $(heap_bench_tools) bench/heap/advection bench/heap/poisson
 EXTRA_DIST += bench/heap/witness.cc bench/heap/mimalloc_forward.cc bench/heap/programs \
     bench/heap/huge_pages.cc bench/heap/runner
 

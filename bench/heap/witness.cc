@@ -42,7 +42,8 @@ const char* serving_library() {
     free(malloc(1));
     if (glibc_has_a_heap()) return "glibc";
     Dl_info origin{};
-    return dladdr(dlsym(RTLD_DEFAULT, "malloc"), &origin) != 0 ? origin.dli_fname : "unknown";
+    // RTLD_DEFAULT may give a stub in the program, if that takes the address of malloc.
+    return dladdr(dlsym(RTLD_NEXT, "malloc"), &origin) != 0 ? origin.dli_fname : "unknown";
 }
 
 [[gnu::constructor]] void testify() {

@@ -7,11 +7,11 @@ bench_hooks_cost_SOURCES = bench/hooks/cost.cc
 bench: bench-hooks
 bench-hooks: libpinmalloc.la bench/hooks/cost
 	@bench/hooks/cost
-	@bench/hooks/cost 'libc alone'
-	@LD_PRELOAD=.libs/libpinmalloc.so bench/hooks/cost 'pinmalloc, no handler'
-	@LD_PRELOAD=.libs/libpinmalloc.so bench/hooks/cost 'pinmalloc, one handler' pinmalloc
+	@$(AS_USER) bench/hooks/cost 'libc alone'
+	@$(AS_USER) env LD_PRELOAD=.libs/libpinmalloc.so bench/hooks/cost 'pinmalloc, no handler'
+	@$(AS_USER) env LD_PRELOAD=.libs/libpinmalloc.so bench/hooks/cost 'pinmalloc, one handler' pinmalloc
 if HAVE_UCX
-	@LD_PRELOAD=libucs.so.0 bench/hooks/cost 'UCX, one handler' ucx
+	@$(AS_USER) env LD_PRELOAD=libucs.so.0 bench/hooks/cost 'UCX, one handler' ucx
 else
 	@echo 'UCX is left out: install libucx-dev'
 endif

@@ -14,7 +14,7 @@ bench/mpi/solver-openmpi bench/mpi/solver-mpich: bench/mpi/solver.c $(registrati
 .PHONY: bench-mpi bench-mpi-registrations
 bench: bench-mpi
 bench-mpi: libpinmalloc.la tools/pinmalloc bench/mpi/solver-openmpi bench/mpi/solver-mpich
-	@python3 $(srcdir)/bench/mpi/solvers.py $(MPI_BENCH_FLAGS)
+	@$(AS_USER) python3 $(srcdir)/bench/mpi/solvers.py $(MPI_BENCH_FLAGS)
 
 # Takes minutes, in a guest.
 bench-mpi-registrations: libpinmalloc.la tools/pinmalloc bench/mpi/solver-openmpi

@@ -5,7 +5,7 @@
 cd "$top_builddir" || exit
 
 runner() { PYTHONPATH=$top_srcdir/bench/heap python3 -B -m runner "$@" --output "$scratch"; }
-time_briefly() { runner speed --allocators glibc --rounds 1 --no-control --scale 0.01 "$@"; }
+time_briefly() { runner speed --allocators glibc --rounds 1 --seconds 0 --no-control --scale 0.01 "$@"; }
 
 # refuses MESSAGE ARGUMENT...
 refuses() {
@@ -58,6 +58,13 @@ every_synthetic_workload_repeats_itself() {
     grep -q '^| 64-threads ' "$scratch/speed.md"
 }
 
+short_runs_are_repeated() {
+    time_briefly --workloads pairs --seconds 0.3
+    python3 -c 'import json, sys
+walls = [run["wall"] for run in json.load(sys.stdin)["samples"]["pairs"]["glibc"]]
+assert sum(walls[:-1]) < 0.3 <= sum(walls)' <"$scratch/speed.json"
+}
+
 peak_rss_leaves_out_the_runner() {
     PYTHONPATH=$top_srcdir/bench/heap python3 -B -c '
 from runner.allocators import Allocator
@@ -67,7 +74,7 @@ assert run(Allocator("glibc", None), ["true"]).rss < 32'
 }
 
 tuned_peers_get_their_own_table() {
-    runner speed --allocators 'glibc*,pinmalloc' --workloads pairs --rounds 1 --no-control --scale 0.01
+    runner speed --allocators 'glibc*,pinmalloc' --workloads pairs --rounds 1 --seconds 0 --no-control --scale 0.01
     sed -n '/^## Beside the tuned peers/,$p' "$scratch/speed.md" | grep -q '| glibc-tuned |'
     if sed '/^## Beside the tuned peers/q' "$scratch/speed.md" | grep -q glibc-tuned; then false; fi
 }
@@ -134,6 +141,7 @@ check_with python3 'a workload that finds a block overwritten stops the run' ove
 check_with python3 'a workload whose output changes stops the run' changed_output
 check_with python3 'a misspelt workload is refused' refuses "no workload matches 'pears'" -w pears
 check_with python3 'every synthetic workload repeats itself' every_synthetic_workload_repeats_itself
+check_with python3 'short runs are repeated until they fill their seconds' short_runs_are_repeated
 check_with python3 'peak RSS leaves out the runner' peak_rss_leaves_out_the_runner
 check_with python3 'the verdicts follow from the samples' verdicts_follow_from_the_samples
 check_with python3 'tuned peers get their own table' tuned_peers_get_their_own_table

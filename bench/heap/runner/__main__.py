@@ -28,7 +28,7 @@ def publish(results: Results, folder: Path) -> None:
 def run_speed(options: argparse.Namespace) -> None:
     allocators = chosen_allocators(options, with_tuned=True)
     session = Session(find_workloads(options.workloads, options.scale), allocators,
-                      not options.no_control)
+                      not options.no_control, options.seconds)
     results = session.time_rounds(options.rounds, options.max_rounds or 3 * options.rounds,
                                   options.minutes)
     results.save(options.output / "speed.json")
@@ -93,10 +93,13 @@ def parse_arguments() -> argparse.Namespace:
     commands = parser.add_subparsers(required=True)
     speed = commands.add_parser("speed", parents=[choice], help="time the workloads")
     speed.set_defaults(action=run_speed)
-    speed.add_argument("-w", "--workloads", type=patterns, default=["*"], metavar="PATTERN,...")
-    speed.add_argument("-r", "--rounds", type=positive, default=5, help="default: 5")
+    speed.add_argument("-w", "--workloads", type=patterns, default=["*"], metavar="PATTERN,...",
+                       help="also 'real' or 'synthetic'")
+    speed.add_argument("-r", "--rounds", type=positive, default=3, help="default: 3")
     speed.add_argument("--max-rounds", type=positive,
                        help="for a workload whose control disagrees; default: 3 times the rounds")
+    speed.add_argument("-s", "--seconds", type=float, default=1,
+                       help="that each allocator gets of a workload in a round; default: 1")
     speed.add_argument("--no-control", action="store_true", help="time no peer against itself")
     speed.add_argument("--minutes", type=positive, default=math.inf,
                        help="stop by then, but not before one round is whole")

@@ -13,7 +13,8 @@ from .common import TOOLS, BenchError
 # No setting of the caller's reaches an allocator.
 SETTING_PREFIXES = ("MALLOC_", "MIMALLOC_", "TCMALLOC_", "PINMALLOC_", "GLIBC_TUNABLES",
                     "LD_PRELOAD")
-PROGRAM_SETTINGS = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0"}
+PROGRAM_SETTINGS = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0",
+                    "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 class CommandFailed(BenchError):

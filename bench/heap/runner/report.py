@@ -30,7 +30,7 @@ def ratio_columns(results: Results, metric: str) -> dict[str, list[float]]:
 def table(results: Results, metric: str) -> str:
     columns = ratio_columns(results, metric)
     unit, digits = ("s", 3) if metric in TIMES else ("MiB", 0)
-    rows = [[workload, f"{results.median(workload, results.baseline, metric):.{digits}f}",
+    rows = [[workload, f"{results.figure(workload, results.baseline, metric):.{digits}f}",
              *("failed" if results.failed(workload, name) else f"{column[index]:.2f}"
                for name, column in columns.items())]
             for index, workload in enumerate(results.workloads)]
@@ -67,8 +67,8 @@ def memory_verdicts(results: Results, name: str) -> Iterator[str]:
 
 
 def sections(results: Results) -> Iterator[str]:
-    rounds = sorted(map(results.rounds, results.workloads))
-    yield f"{results.machine}. Medians of {rounds[0]} to {rounds[-1]} rounds."
+    yield (f"{results.machine}. Of {min(results.run_counts)} to {max(results.run_counts)} runs, "
+           "times are the mean of the faster half, and sizes the median.")
     for workload, peers in results.failures.items():
         yield f"{' and '.join(peers)} failed on {workload}, and counts there as the best peer."
     for metric, title in METRICS.items():

@@ -3,7 +3,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import fmean, geometric_mean, median
 
 from .allocators import BASELINE, PEERS, TUNED_PEERS
 from .common import BenchError
@@ -20,7 +20,7 @@ class Results:
     machine: str
     libraries: dict[str, str]  # By allocator, without the control.
     controlled: str | None  # The peer that also ran under the name CONTROL.
-    # Workload, then allocator, then one value of each metric for every round.
+    # Workload, then allocator, then one value of each metric for every run.
     samples: dict[str, dict[str, list[dict[str, float]]]] = field(default_factory=dict)
     # By workload, the peers that failed it.
     failures: dict[str, list[str]] = field(default_factory=dict)
@@ -69,10 +69,11 @@ class Results:
     @property
     def large_workloads(self) -> list[str]:
         return [workload for workload in self.samples
-                if self.median(workload, self.baseline, "rss") > LARGE_MIB]
+                if self.figure(workload, self.baseline, "rss") > LARGE_MIB]
 
-    def rounds(self, workload: str) -> int:
-        return max(map(len, self.samples[workload].values()))
+    @property
+    def run_counts(self) -> list[int]:
+        return [len(runs) for samples in self.samples.values() for runs in samples.values()]
 
     def failed(self, workload: str, allocator: str) -> bool:
         peer = self.controlled if allocator == CONTROL else allocator
@@ -81,15 +82,17 @@ class Results:
     def working_peers(self, workload: str) -> list[str]:
         return [peer for peer in self.peers if not self.failed(workload, peer)]
 
-    def median(self, workload: str, allocator: str, metric: str) -> float:
+    def figure(self, workload: str, allocator: str, metric: str) -> float:
         """A peer that failed gets the best peer's figure: its failure never flatters pinmalloc."""
         if self.failed(workload, allocator):
             allocator = self.best_peer(workload, metric)
-        return median(sample[metric] for sample in self.samples[workload][allocator])
+        values = sorted(sample[metric] for sample in self.samples[workload][allocator])
+        # A disturbance only ever adds time, so the slower half of the runs says least.
+        return fmean(values[:(len(values) + 1) // 2]) if metric in TIMES else median(values)
 
     def ratio(self, workload: str, allocator: str, metric: str, base: str | None = None) -> float:
-        return (self.median(workload, allocator, metric)
-                / self.median(workload, base or self.baseline, metric))
+        return (self.figure(workload, allocator, metric)
+                / self.figure(workload, base or self.baseline, metric))
 
     def mean_ratio(self, allocator: str, metric: str, workloads: Sequence[str] = ()) -> float:
         return geometric_mean(self.ratio(workload, allocator, metric)
@@ -97,7 +100,7 @@ class Results:
 
     def best_peer(self, workload: str, metric: str) -> str:
         return min(self.working_peers(workload),
-                   key=lambda peer: self.median(workload, peer, metric))
+                   key=lambda peer: self.figure(workload, peer, metric))
 
     def ratio_to_best(self, workload: str, allocator: str, metric: str) -> float:
         return self.ratio(workload, allocator, metric, self.best_peer(workload, metric))

@@ -1,5 +1,6 @@
 """Times every workload under every allocator, interleaved."""
 import contextlib
+import math
 import mmap
 import os
 import platform
@@ -54,7 +55,9 @@ def warm_free_memory(mib: float) -> None:
 
 
 class Session:
-    def __init__(self, commands: Commands, allocators: Sequence[Allocator], control: bool) -> None:
+    def __init__(self, commands: Commands, allocators: Sequence[Allocator], control: bool,
+                 seconds: float) -> None:
+        self.seconds = seconds
         self.commands = commands
         self.allocators = list(allocators)
         self.outputs: dict[str, str] = {}
@@ -76,23 +79,35 @@ class Session:
         print(error, file=sys.stderr)
         self.results.failures.setdefault(workload, []).append(peer)
 
-    def time_workload(self, workload: str) -> None:
-        """Once under each allocator, in a new order, so that none always follows the same one."""
+    def time_once(self, workload: str, allocator: Allocator) -> float:
+        """Returns the seconds that it took, which are infinite for a peer that has failed."""
+        if self.results.failed(workload, allocator.name):
+            return math.inf
         samples = self.results.samples.setdefault(workload, {})
-        for allocator in self.random.sample(self.allocators, len(self.allocators)):
-            if self.results.failed(workload, allocator.name):
-                continue
-            peaks = [sample["rss"] for rounds in samples.values() for sample in rounds]
-            warm_free_memory(1.5 * max(peaks) if peaks else UNKNOWN_PEAK_MIB)
-            try:
-                result = run(allocator, self.commands[workload])
-            except CommandFailed as error:
-                self.excuse(workload, allocator.name, error)
-                continue
-            if result.output != self.outputs.setdefault(workload, result.output):
-                raise BenchError(f"the output of {workload} changed under {allocator.name}")
-            samples.setdefault(allocator.name, []).append(
-                {"cpu": result.cpu, "wall": result.wall, "rss": result.rss})
+        peaks = [sample["rss"] for runs in samples.values() for sample in runs]
+        warm_free_memory(1.5 * max(peaks) if peaks else UNKNOWN_PEAK_MIB)
+        try:
+            result = run(allocator, self.commands[workload])
+        except CommandFailed as error:
+            self.excuse(workload, allocator.name, error)
+            return math.inf
+        if result.output != self.outputs.setdefault(workload, result.output):
+            raise BenchError(f"the output of {workload} changed under {allocator.name}")
+        samples.setdefault(allocator.name, []).append(
+            {"cpu": result.cpu, "wall": result.wall, "rss": result.rss})
+        return result.wall
+
+    def time_workload(self, workload: str) -> None:
+        """Allocators take turns, in ever new orders, until each has had its seconds.
+
+        So the fastest, whose runs are the most easily disturbed, gets the most of them.
+        """
+        spent = dict.fromkeys(self.allocators, 0.0)
+        waiting = self.allocators
+        while waiting:
+            for allocator in self.random.sample(waiting, len(waiting)):
+                spent[allocator] += self.time_once(workload, allocator)
+            waiting = [allocator for allocator in waiting if spent[allocator] < self.seconds]
 
     def time_rounds(self, rounds: int, max_rounds: int, minutes: float) -> Results:
         """After `rounds`, only the workloads on which the control disagrees go on.
