@@ -152,6 +152,7 @@ shows_growth() {
 }
 
 no_request_is_lost() {
+    rm -f heap.*
     timeout 60 "$pinmalloc" run --profile=heap --profile-signal=USR2 ./holder locked
     "$pinmalloc" report --json heap.30 | jq -e '.processes[0].snapshot == 30'
 }
