@@ -1,6 +1,8 @@
 #include "base/clock.h"
 
-#include "base/raw_syscall.h"
+#include <linux/futex.h>
+
+#include "base/filter.h"
 
 namespace pinmalloc {
 
@@ -18,9 +20,11 @@ Time now(clockid_t clock) {
     return time.tv_sec * 1s + Time(time.tv_nsec);
 }
 
+// By futex, which every filter allows.
 void sleep_for(Time length) {
     const timespec time{.tv_sec = length / 1s, .tv_nsec = (length % 1s).count()};
-    kernel(SYS_nanosleep, &time);
+    const int unchanging = 0;
+    kernel(SYS_futex, &unchanging, FUTEX_WAIT_PRIVATE, unchanging, &time);
 }
 
 // Only sleeping lets a thread of lower real-time priority finish.
@@ -30,7 +34,7 @@ void back_off(unsigned round) {
     if (round >= spins + yields) {
         sleep_for(std::min<Time>(20us * (round - spins - yields + 1), 1ms));
     } else if (round >= spins) {
-        kernel(SYS_sched_yield);
+        optional_call(SYS_sched_yield);
     }
 }
 

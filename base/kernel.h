@@ -5,13 +5,14 @@
 
 #include <cstring>
 
+#include "base/filter.h"
 #include "base/units.h"
 
 namespace pinmalloc {
 
 inline bool linux_is_before(const char* release) {
     utsname system{};
-    return uname(&system) == 0 && strverscmp(system.release, release) < 0;
+    return optional_call(SYS_uname, &system) == 0 && strverscmp(system.release, release) < 0;
 }
 
 // Fork shares pinned pages like any other, and the parent's next write moves it to a copy.

@@ -8,8 +8,11 @@ base_libbase_la_SOURCES = \
     base/clock.cc base/clock.h \
     base/failure.h \
     base/fence.h \
+    base/filter.h \
     base/guards.h \
+    base/huge_page_mode.cc base/huge_page_mode.h \
     base/kernel.h \
+    base/kernel_file.h \
     base/lifeline.h \
     base/list.h \
     base/lockable.cc base/lockable.h \

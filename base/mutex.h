@@ -23,7 +23,7 @@ enum class LockRank : std::uint8_t {
     thread_caches,
     thread_cache,
     slab_heap,
-    span_cache,
+    nodes,
     page_heap,
     address_space,
     cache,
@@ -107,5 +107,15 @@ class Mutex : Immovable {
 };
 
 using Locked = std::lock_guard<Mutex>;
+
+// Lets go of a mutex that the caller holds, for as long as this lives.
+class Unlocked : Immovable {
+  public:
+    explicit Unlocked(Mutex& mutex) : mutex_(mutex) { mutex_.unlock(); }
+    ~Unlocked() { mutex_.lock(); }
+
+  private:
+    Mutex& mutex_;
+};
 
 }  // namespace pinmalloc

@@ -1,18 +1,25 @@
+// What the hooks see a program do, and the heap must know.
 #pragma once
 
 namespace pinmalloc {
 
-// What a program can do to pages that outlasts a free, unless they are unmapped. The hooks see it
-// done, and the heap undoes it.
+// What a program can do to pages that outlasts a free, unless they are unmapped. The heap undoes
+// it.
 enum class Mark : unsigned char {
-    protection = 1 << 0,  // mprotect, pkey_mprotect
-    lock = 1 << 1,        // mlock, mlock2
+    protection = 1 << 0,  // mprotect
+    lock = 1 << 1,        // mlock, mlock2, munlock
     fork = 1 << 2,        // MADV_DONTFORK
-    advice = 1 << 3,      // MADV_WIPEONFORK, MADV_DONTDUMP, MADV_GUARD_INSTALL
-    mapping = 1 << 4,     // Mapped over with MAP_FIXED, MREMAP_FIXED or SHM_REMAP.
-    key = 1 << 5,         // pkey_mprotect with a key, which only that call takes off.
-    placement = 1 << 6,   // mbind; or the heap itself finds the pages not worth keeping.
-    thread_policy = 0,    // set_mempolicy. It has no range, and bears on the thread's new pages.
+    page_size = 1 << 3,   // MADV_HUGEPAGE, MADV_NOHUGEPAGE
+    advice = 1 << 4,      // Any other that has an opposite, such as MADV_DONTDUMP.
+    policy = 1 << 5,      // mbind
+    lasting = 1 << 6,     // All else, which takes a fresh mapping: MAP_FIXED, MADV_FREE, a key.
+};
+
+// What the process is about to do.
+enum class Event : unsigned char {
+    thread_policy,  // set_mempolicy
+    ring,           // Make an io_uring, or have the library for it.
+    child,          // Start or wait for a program, which may need the memory that the heap retains.
 };
 
 }  // namespace pinmalloc

@@ -1,5 +1,6 @@
 #include "dispatch/subscribers.h"
 
+#include "base/clock.h"
 #include "dispatch/handler_table.h"
 
 namespace pinmalloc {
@@ -10,6 +11,12 @@ constexpr unsigned releases = Audience{}.events;
 void publish(unsigned events) { set_watching(Watcher::handlers, events != 0); }
 
 constinit HandlerTable<Subscriber, most_subscribers, 0, publish> table;
+
+// Each side counts itself, and then reads the other's count. So either an Unwatched sees the
+// newcomer and is false, or the newcomer sees it and waits.
+constinit std::atomic<int> unwatched{0};
+constinit std::atomic<int> newcomers{0};
+PINMALLOC_THREAD_LOCAL std::uint8_t own_unwatched = 0;
 
 auto same_as(const Subscriber& one) {
     return [&one](const Subscriber& other) {
@@ -29,7 +36,11 @@ inline void tell(const Subscriber& subscriber, pinmalloc_handler_t* function, Ra
 
 Failure subscribe(const Subscriber& subscriber) {
     own_record();  // Maps room for the first threads' records now, rather than in a report.
-    switch (table.add(subscriber, releases, 0, thread_records, same_as(subscriber))) {
+    ++newcomers;
+    poll_until([] { return unwatched <= own_unwatched; });
+    const int error = table.add(subscriber, releases, 0, thread_records, same_as(subscriber));
+    --newcomers;
+    switch (error) {
         case 0: return {};
         case ENOSPC: return {ENOSPC, "64 handlers are subscribed, which is the limit"};
         default:
@@ -37,6 +48,18 @@ Failure subscribe(const Subscriber& subscriber) {
                                 ? "a free-handler is already registered; register NULL first"
                                 : "this handler is already subscribed with this context"};
     }
+}
+
+Unwatched::Unwatched() : holds_(!anyone_watches()) {
+    if (!holds_) return;
+    ++own_unwatched;
+    ++unwatched;
+    holds_ = newcomers == 0 && !anyone_watches();
+    if (!holds_) --unwatched, --own_unwatched;
+}
+
+Unwatched::~Unwatched() {
+    if (holds_) --unwatched, --own_unwatched;
 }
 
 Failure unsubscribe(const Subscriber& subscriber) {
@@ -63,6 +86,10 @@ void tell_after(Range range, Serials serials, ThreadRecord& own) {
     });
 }
 
-void unlock_subscribers_in_child() { table.after_fork_in_child(); }
+void unlock_subscribers_in_child() {
+    table.after_fork_in_child();
+    unwatched = own_unwatched;
+    newcomers = 0;
+}
 
 }  // namespace pinmalloc

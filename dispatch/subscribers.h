@@ -4,6 +4,7 @@
 #include <pinmalloc/pinmalloc.h>
 
 #include "base/failure.h"
+#include "base/guards.h"
 #include "base/units.h"
 #include "dispatch/watchers.h"
 
@@ -25,6 +26,18 @@ Failure subscribe(const Subscriber& subscriber);
 Failure unsubscribe(const Subscriber& subscriber);
 
 inline bool anyone_subscribed() { return is_watching(Watcher::handlers); }
+
+// True if nobody watches. Nobody can subscribe while such a one lives, so a release needs no safe
+// moment meanwhile. The thread must wait for nothing that a subscriber could hold.
+class Unwatched : Immovable {
+  public:
+    Unwatched();
+    ~Unwatched();
+    explicit operator bool() const { return holds_; }
+
+  private:
+    bool holds_;
+};
 
 // Subscribers are numbered as they come, from 1.
 struct Serials {

@@ -2,7 +2,7 @@
 # need assembly, and a sanitizer calls dlsym before it can run instrumented code.
 hooked_functions = $(shell sed -nE 's/^FUNCTION.([^,]+),.* ($(1))[^A-Z].*/\1/p' $(srcdir)/hooks/calls/functions.def)
 wrapped_functions = $(call hooked_functions,WRAPPER) \
-    $(if $(filter x86_64 aarch64,$(host_cpu)),dlopen dlmopen $(if $(findstring -fsanitize,$(CXXFLAGS)),,dlsym dlvsym))
+    $(if $(filter x86_64 aarch64,$(host_cpu)),dlopen dlmopen vfork $(if $(findstring -fsanitize,$(CXXFLAGS)),,dlsym dlvsym))
 wrapper_link_flags = $(foreach name,$(wrapped_functions),-Wl,--defsym=$(name)=pinmalloc_wrap_$(name))
 
 export_lists += hooks/interpose/exports.txt
@@ -28,6 +28,7 @@ libpinmalloc_la_SOURCES += \
     hooks/interpose/neighbours.cc hooks/interpose/neighbours.h \
     hooks/interpose/one_allocator.cc hooks/interpose/one_allocator.h \
     hooks/interpose/opening.cc \
+    hooks/interpose/process_calls.cc \
     hooks/interpose/system_calls.cc \
     hooks/interpose/threads.cc hooks/interpose/threads.h \
     hooks/interpose/unloading.cc hooks/interpose/unloading.h \

@@ -16,6 +16,7 @@ malloc_libheap_la_SOURCES = \
     malloc/core/host.h \
     malloc/core/large.cc malloc/core/large.h \
     malloc/core/layer.cc malloc/core/layer.h \
+    malloc/core/moment.h \
     malloc/core/reallocate.cc \
     malloc/core/resident.cc malloc/core/resident.h \
     malloc/core/sampling.h \
@@ -24,8 +25,8 @@ malloc_libheap_la_SOURCES = \
     malloc/layers/guard.cc malloc/layers/guard.h \
     malloc/layers/quarantine.cc malloc/layers/quarantine.h \
     malloc/layers/shadow.cc malloc/layers/shadow.h \
-    malloc/pages/budget.cc malloc/pages/budget.h \
     malloc/pages/cpu_caches.cc malloc/pages/cpu_caches.h \
+    malloc/pages/density.cc malloc/pages/density.h \
     malloc/pages/free_spans.h \
     malloc/pages/growth.cc malloc/pages/growth.h \
     malloc/pages/heap.cc malloc/pages/heap.h \
@@ -37,6 +38,7 @@ malloc_libheap_la_SOURCES = \
     malloc/pages/release.cc \
     malloc/pages/retention.cc malloc/pages/retention.h \
     malloc/pages/span.h \
+    malloc/pages/take.cc \
     malloc/pool/calls.cc malloc/pool/calls.h \
     malloc/pool/pool_cache.h \
     malloc/pool/pool_heap.cc malloc/pool/pool_heap.h \
@@ -61,9 +63,10 @@ malloc_libheap_la_SOURCES = \
     malloc/system/address_table.h \
     malloc/system/headroom.cc malloc/system/headroom.h \
     malloc/system/huge_pages.cc malloc/system/huge_pages.h \
-    malloc/system/kernel_file.h \
+    malloc/system/ledger.cc malloc/system/ledger.h \
     malloc/system/os.cc malloc/system/os.h \
     malloc/system/residency.cc malloc/system/residency.h \
+    malloc/system/sample.cc malloc/system/sample.h \
     malloc/system/topology.cc malloc/system/topology.h
 
 if MANAGER_BUNDLED

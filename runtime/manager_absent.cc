@@ -16,4 +16,6 @@ Range pinnable_around(Range /*pages*/, Range /*window*/) { return {}; }
 
 void note_mark(Range /*range*/, Mark /*mark*/) {}
 
+void note_event(Event /*event*/) {}
+
 }  // namespace pinmalloc::memory_manager

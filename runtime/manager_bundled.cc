@@ -63,4 +63,6 @@ Range pinnable_around(Range pages, Range window) {
 
 void note_mark(Range range, Mark mark) { heap::process_heap.marks().note(range, mark); }
 
+void note_event(Event event) { heap::note_event(event); }
+
 }  // namespace pinmalloc::memory_manager

@@ -131,6 +131,8 @@ Range pinnable_around(Range /*pages*/, Range /*window*/) { return {}; }
 
 void note_mark(Range /*range*/, Mark /*mark*/) {}
 
+void note_event(Event /*event*/) {}
+
 }  // namespace pinmalloc::memory_manager
 
 // jemalloc lacks these, and glibc's would work on the wrong heap.

@@ -41,5 +41,6 @@ Range pinnable_around(Range pages, Range window);
 
 // Called before any range gets a mark, whether or not a handler is registered. Takes no lock.
 void note_mark(Range range, Mark mark);
+void note_event(Event event);
 
 }  // namespace pinmalloc::memory_manager

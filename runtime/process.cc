@@ -109,6 +109,7 @@ void after_restart();
     hooks::replace_libc_allocator_unless_routed();
     hooks::start_watching_threads();
     hooks::start_watching_unloads();
+    hooks::start_watching_for_rings();
     memory_manager::prepare();
     statistics::start();
     lam::start();
@@ -121,6 +122,7 @@ void after_restart();
 [[gnu::used]] PINMALLOC_THREAD_LOCAL StdioLock stdio_lock;
 
 void before_fork() {
+    memory_manager::note_event(Event::child);
     turns.before_fork();
     if (!turns.takes_own_locks()) return;
     stdio_lock.lock();
@@ -197,6 +199,7 @@ constinit const heap::Host heap::host{
     .start = runtime::start_heap,
     .watch_own_stack = hooks::watch_own_stack,
     .size_of_foreign_block = hooks::size_of_ucx_block,
+    .others_listen = hooks::others_listen,
     .observe = statistics::observe,
     .allocate_sampled = memory_manager::is_bundled ? profile::allocate : nullptr,
     .reallocate_sampled = memory_manager::is_bundled ? profile::reallocate : nullptr,
@@ -211,6 +214,7 @@ constinit const statistics::Host statistics::host{
 
 constinit const hooks::Host hooks::host{
     .note_mark = memory_manager::note_mark,
+    .note_event = memory_manager::note_event,
     .heap_holds = memory_manager::holds,
     .loader_hook = hooks::loader_hook,
 };

@@ -25,19 +25,29 @@ namespace {
 
 using std::string_view;
 
-constinit std::atomic<Bytes> trim_threshold{0};
+// A threshold of -1 is the greatest size, so "not set" needs another value.
+constexpr Bytes not_set = heap::largest_request + 1;
+constinit std::atomic<Bytes> trim_threshold{not_set};
+constinit std::atomic<Bytes> mmap_threshold{not_set};
 constinit std::atomic<bool> mmap_allowed{true};
 
-// While glibc may map blocks one by one, it releases those whatever the threshold is. So programs
-// that care set both parameters, and only both together bind us.
+// glibc unmaps a block that has a mapping of its own, whatever the trim threshold is.
 void apply_thresholds() {
-    const Bytes kept = mmap_allowed ? 0 : trim_threshold.load();
-    heap::process_heap.override_policy(heap::Pages::in(std::min(kept, heap::largest_request)),
-                                       !releases_are_stopped());
+    using heap::Pages;
+    heap::Heap::Tuning tuning;
+    if (trim_threshold != not_set) tuning.kept = Pages::in(trim_threshold);
+    if (mmap_allowed && tuning.kept) tuning.released_from = heap::always_mapped_by_glibc;
+    if (mmap_allowed && mmap_threshold != not_set) tuning.released_from = Pages::in(mmap_threshold);
+    heap::process_heap.tune(tuning);
 }
 
 void set_trim_threshold(std::size_t value) {
-    trim_threshold = value;
+    trim_threshold = std::min(value, heap::largest_request);
+    apply_thresholds();
+}
+
+void set_mmap_threshold(std::size_t value) {
+    mmap_threshold = std::min(value, heap::largest_request);
     apply_thresholds();
 }
 
@@ -53,7 +63,7 @@ struct Tunable {
 };
 
 // The checker comes first, as it must be the innermost layer.
-constexpr std::array<Tunable, 4> tunables{{
+constexpr std::array<Tunable, 5> tunables{{
     {"MALLOC_CHECK_", "glibc.malloc.check",
      [](std::size_t value) {
          if (value != 0) heap::check::start();
@@ -61,6 +71,7 @@ constexpr std::array<Tunable, 4> tunables{{
     {"MALLOC_PERTURB_", "glibc.malloc.perturb",
      [](std::size_t value) { set_perturb(static_cast<int>(value)); }},
     {"MALLOC_TRIM_THRESHOLD_", "glibc.malloc.trim_threshold", set_trim_threshold},
+    {"MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold", set_mmap_threshold},
     {"MALLOC_MMAP_MAX_", "glibc.malloc.mmap_max", set_mmap_max},
 }};
 
@@ -101,8 +112,6 @@ std::optional<std::size_t> parse(string_view text) {
 
 }  // namespace
 
-bool releases_are_stopped() { return !mmap_allowed && trim_threshold >= heap::largest_request; }
-
 void read_environment() {
     for (const Tunable& tunable : tunables) {
         const string_view tuned = tunable_value(tunable.name);
@@ -131,6 +140,7 @@ PINMALLOC_EXPORT int __libc_mallopt(int parameter, int value) noexcept {
     const auto size = static_cast<std::size_t>(value);
     switch (parameter) {
         case M_TRIM_THRESHOLD: ptmalloc::set_trim_threshold(size); break;
+        case M_MMAP_THRESHOLD: ptmalloc::set_mmap_threshold(size); break;
         case M_MMAP_MAX: ptmalloc::set_mmap_max(size); break;
         case M_PERTURB: ptmalloc::set_perturb(value); break;
         case M_MXFAST: return size <= 20 * sizeof(size_t) ? 1 : 0;

@@ -16,6 +16,7 @@ static_assert(sizeof(long) == 8, "pinmalloc needs a 64-bit machine");
 inline constexpr long any_call = -1;  // syscall() takes its number from its caller.
 inline constexpr long no_call = -5;
 inline constexpr long sys_sbrk = -2;
+inline constexpr long sys_io_uring_setup = 425;
 inline constexpr long sys_openat2 = 437;
 inline constexpr long sys_process_madvise = 440;
 #ifdef SYS_open
@@ -76,7 +77,8 @@ constexpr bool changes_mappings(long number) {
 
 constexpr bool only_marks(long number) {
     return number == SYS_mprotect || number == SYS_pkey_mprotect || number == SYS_mlock ||
-           number == SYS_mlock2 || number == SYS_mbind || number == SYS_set_mempolicy;
+           number == SYS_mlock2 || number == SYS_munlock || number == SYS_mbind ||
+           number == SYS_set_mempolicy;
 }
 
 }  // namespace pinmalloc::hooks

@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <linux/mempolicy.h>
+#include <linux/seccomp.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/uio.h>
 
 #include <span>
 
+#include "base/filter.h"
 #include "base/readable.h"
 #include "base/relaxed.h"
 #include "hooks/calls/advice.h"
@@ -225,26 +228,37 @@ void note_protection(Address address, Bytes length, int protection) {
     if (protection != (PROT_READ | PROT_WRITE)) mark(Range::at(address, length), Mark::protection);
 }
 
+void note_events(const Call& call) {
+    // Libraries try these calls without a filter, to see whether the kernel has them.
+    const bool sets_filter =
+        call.arguments[2] != 0 &&
+        ((call.number == SYS_prctl && call.get<int>(0) == PR_SET_SECCOMP) ||
+         (call.number == SYS_seccomp && call.get<int>(0) == SECCOMP_SET_MODE_FILTER));
+    if (sets_filter) has_own_filter = true;
+    if (call.number == sys_io_uring_setup) host.note_event(Event::ring);
+}
+
 void note_marks(const Call& call, Unmapping unmapping) {
     switch (call.number) {
         case SYS_mprotect:
             return note_protection(call.arguments[0], call.arguments[1], call.get<int>(2));
         case SYS_pkey_mprotect:
             // A key can take all rights away at any time.
-            if (call.get<int>(3) > 0) mark(first_two_arguments(call), Mark::key);
+            if (call.get<int>(3) > 0) mark(first_two_arguments(call), Mark::lasting);
             return note_protection(call.arguments[0], call.arguments[1], call.get<int>(2));
-        case SYS_mbind: return mark(first_two_arguments(call), Mark::placement);
-        case SYS_set_mempolicy: return host.note_mark({}, Mark::thread_policy);
+        case SYS_mbind: return mark(first_two_arguments(call), Mark::policy);
+        case SYS_set_mempolicy: return host.note_event(Event::thread_policy);
         case SYS_mlock:
         case SYS_mlock2:
+        case SYS_munlock:
             return mark(Range::at(call.arguments[0], call.arguments[1]).whole_pages(), Mark::lock);
         case SYS_madvise:
         case sys_process_madvise:
             return for_each_advised(call, leaves_mark, [](Range range, int advice) {
                 if (advice == MADV_DONTFORK) any_hidden_from_children.change_to(true);
-                mark(range, advice == MADV_DONTFORK ? Mark::fork : Mark::advice);
+                mark(range, *mark_of(advice));
             });
-        default: return mark(unmapping.target, Mark::mapping);
+        default: return mark(unmapping.target, Mark::lasting);
     }
 }
 

@@ -28,6 +28,8 @@ void report_releases(const Call& call, Unmapping unmapping, Reports& reports);
 
 // Tells the heap of the marks that the call is about to leave.
 void note_marks(const Call& call, Unmapping unmapping = {});
+// The same for a call that bears on the whole process.
+void note_events(const Call& call);
 void note_protection(Address address, Bytes length, int protection);
 
 // Whether anybody has used MADV_DONTFORK, as libibverbs does for each registration once an

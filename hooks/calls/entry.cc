@@ -182,9 +182,9 @@ long perform(const Call& call, Forward* forward) {
         if (function.number >= 0) table[function.number] = true;
     }
     // Only syscall() makes these, as libnuma does.
-    for (const long number :
-         std::to_array<long>({sys_open, SYS_mbind, SYS_set_mempolicy, SYS_move_pages,
-                              SYS_migrate_pages, SYS_userfaultfd, SYS_exit})) {
+    for (const long number : std::to_array<long>(
+             {sys_open, SYS_mbind, SYS_set_mempolicy, SYS_move_pages, SYS_migrate_pages,
+              SYS_userfaultfd, SYS_prctl, SYS_seccomp, sys_io_uring_setup, SYS_exit})) {
         if (number >= 0) table[number] = true;
     }
     return table;

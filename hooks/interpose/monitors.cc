@@ -39,6 +39,8 @@ ssize_t watched_checked_read(int descriptor, void* buffer, size_t size, size_t r
 
 }  // namespace
 
+bool has_monitors() { return candidates != 0; }
+
 // Only the caller's object is rebound. It is relocated, since it runs; waiting until all others are
 // could hang a constructor that waits for this thread.
 void note_userfaultfd(int descriptor, const void* caller) {

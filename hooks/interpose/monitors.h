@@ -9,5 +9,6 @@ namespace pinmalloc::hooks {
 // The code at `caller` has made a userfaultfd. The heap releases nothing on a thread on which that
 // object reads from it.
 void note_userfaultfd(int descriptor, const void* caller);
+bool has_monitors();
 
 }  // namespace pinmalloc::hooks

@@ -1,11 +1,17 @@
 #include "hooks/interpose/neighbours.h"
 
 #include <cstddef>
+#include <cstring>
 
 #include "base/readable.h"
 #include "elf/image.h"
+#include "elf/new_objects.h"
 #include "elf/search_order.h"
+#include "hooks/calls/entry.h"
 #include "hooks/calls/functions.h"
+#include "hooks/calls/host.h"
+#include "hooks/interpose/monitors.h"
+#include "hooks/patch/machine.h"
 #include "hooks/patch/patcher.h"
 
 namespace pinmalloc::hooks {
@@ -95,6 +101,29 @@ void withdraw_if_late() {
 
 bool is_neighbour(const elf::Object& object) {
     return is_ucx(object) || object.defines("opal_init_util") || object.defines("fi_getinfo");
+}
+
+bool others_listen() {
+    static constinit std::atomic<bool> found{false};
+    if (found || elf::fully_static()) return found;
+    const elf::Object own = elf::own_object();
+    for (const char* name : {"munmap", "madvise"}) {
+        const void* in_libc = elf::libc_object().definition(name);
+        const std::optional<elf::Reference> called = own.reference_to(name);
+        if ((called && called->target() != own.definition(name)) ||
+            elf::next_definition(name) != in_libc ||
+            machine::starts_with_jump(Range::at(in_libc, 32))) {
+            found = true;
+        }
+    }
+    return found || has_monitors() || interceptor != nullptr;
+}
+
+void start_watching_for_rings() {
+    static constinit elf::ObjectListener listener{.on_object = [](const elf::Image& image) {
+        if (strstr(image.path(), "/liburing") != nullptr) host.note_event(Event::ring);
+    }};
+    elf::listen(listener);
 }
 
 bool ucx_serves_malloc() { return ucx_with_malloc().has_value(); }

@@ -15,6 +15,12 @@ void bind_past_tools();
 
 bool is_neighbour(const elf::Object& object);
 
+// Whether another library has hooked libc's munmap or madvise, or has a userfaultfd. Takes no lock.
+bool others_listen();
+
+// At start-up. Tells the heap when liburing is loaded, whose system calls no hook sees.
+void start_watching_for_rings();
+
 // In its `reloc` mode UCX can put its own allocator into every relocation, at any time.
 bool ucx_serves_malloc();
 

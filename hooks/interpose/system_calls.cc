@@ -56,8 +56,7 @@ struct Hook {
         // Never by two roads, or a call that is made again would pass for its own forwarding.
         if constexpr (number == SYS_munmap) return handle_unmap(arguments..., next);
         if constexpr (number == SYS_madvise) {
-            if (made.get<int>(2) == MADV_DONTNEED || made.get<int>(2) == MADV_FREE)
-                return handle_discard(arguments..., next);
+            if (made.get<int>(2) == MADV_DONTNEED) return handle_discard(arguments..., next);
         }
         if constexpr (number == SYS_mmap) {
             if (is_plain_mapping(made.get<int>(3))) return handle_plain_map(arguments..., next);
@@ -133,6 +132,10 @@ bool is_hooked(std::size_t number) {
         const long result = forward_syscall(call);
         if (result >= 0) note_userfaultfd(static_cast<int>(result), caller);
         return to_libc(result);
+    }
+    if (number == SYS_prctl || number == SYS_seccomp || number == sys_io_uring_setup) {
+        note_events(call);
+        return to_libc(forward_syscall(call));
     }
     if (number == SYS_exit) {  // A thread that libc has not made may have no errno.
         if (anyone_subscribed()) report_own_stack();

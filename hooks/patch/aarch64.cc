@@ -50,6 +50,7 @@ asm(R"(
     routed pinmalloc_wrap_dlmopen, pinmalloc_route_dlmopen
     routed pinmalloc_wrap_dlsym, pinmalloc_route_dlsym
     routed pinmalloc_wrap_dlvsym, pinmalloc_route_dlvsym
+    routed pinmalloc_wrap_vfork, pinmalloc_route_vfork
 
     .hidden pinmalloc_call_via
     // A relay that authenticates its return address needs it signed: hint 25 is paciasp.

@@ -25,6 +25,7 @@ void* pinmalloc_route_dlopen(const char* file, int flags, const void* caller);
 void* pinmalloc_route_dlmopen(long name_space, const char* file, const void* caller);
 void* pinmalloc_route_dlsym(void* handle, const char* name, const void* caller);
 void* pinmalloc_route_dlvsym(void* handle, const char* name, const void* caller);
+void* pinmalloc_route_vfork();
 }
 
 // A few instructions in `code` through which call_via() can return; 0 if there are none.

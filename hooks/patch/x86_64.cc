@@ -45,6 +45,7 @@ asm(R"(
     routed pinmalloc_wrap_dlmopen, pinmalloc_route_dlmopen
     routed pinmalloc_wrap_dlsym, pinmalloc_route_dlsym
     routed pinmalloc_wrap_dlvsym, pinmalloc_route_dlvsym
+    routed pinmalloc_wrap_vfork, pinmalloc_route_vfork
 
     .hidden pinmalloc_call_via
     begin_function pinmalloc_call_via

@@ -5,18 +5,23 @@
 #include "dispatch/dispatcher.h"
 #include "malloc/core/blocks.h"
 #include "malloc/core/foreign.h"
+#include "malloc/core/moment.h"
 #include "malloc/core/this_thread.h"
 #include "malloc/small/threads.h"
 
 namespace pinmalloc::heap {
 namespace {
 
-// Returns whether the heap's retained memory may need a look.
-bool deallocate_small(void* block, Tag tag, Caller caller) {
+// libc also frees after a thread's destructors have run, when nothing would give a cache back.
+ThreadCache* cache_for_free(Caller caller) {
     ThreadCache* cache = current_cache();
-    // libc also frees after a thread's destructors have run, when nothing would give a cache back.
-    if (cache == nullptr && !caller.is_system_library()) cache = attach_cache();
-    return cache != nullptr ? cache->deallocate(block, tag) : put_into_slab(block);
+    return cache == nullptr && !caller.is_system_library() ? attach_cache() : cache;
+}
+
+void settle_if(const Moment& moment) {
+    if (!moment) return;
+    process_heap.settle();
+    if (process_heap.has_loans() != frees_are_metered) meter_frees(process_heap.has_loans());
 }
 
 }  // namespace
@@ -39,15 +44,18 @@ void* allocate(Request request, Caller caller) {
     if (os::exceeds_machine(request.size)) return nullptr;  // No release would help.
     drain_all_caches(current_cache());
     block = try_allocate(request);
-    if (block != nullptr || !caller.may_release()) return block;
-    process_heap.release_everything();
+    if (block != nullptr) return block;
+    if (const Moment moment(caller); moment) process_heap.release_everything();
     return try_allocate(request);
 }
 
 void deallocate(void* block, Caller caller) {
+    ThreadCache* cache = cache_for_free(caller);
     if (const Tag tag = page_map.tag(address_of(block))) {
-        if (!deallocate_small(block, tag, caller)) return;
-    } else if (!process_heap.free_large(address_of(block))) {
+        if (!(cache != nullptr ? cache->deallocate(block, tag) : put_into_slab(block))) return;
+    } else if (Span* span = large_block_at(block)) {
+        free_large(span);
+    } else {
         foreign::deallocate(block);
     }
     settle(caller);
@@ -71,8 +79,23 @@ bool trim(Bytes kept) {
 
 void settle(Caller caller) {
     sweep_if_time_has_passed();
-    process_heap.tick();
-    if (process_heap.has_surplus() && caller.may_release()) process_heap.release_surplus();
+    if (process_heap.needs_settling()) settle_if(Moment(caller));
+}
+
+void settle_unheard() {
+    if (!anyone_watches() && process_heap.needs_settling()) settle_if(Moment());
+}
+
+void note_event(Event event) {
+    switch (event) {
+        case Event::thread_policy:
+            if (current_cache() != nullptr) current_cache()->spans = nullptr;
+            return forget_own_policy();
+        case Event::ring: return process_heap.huge_pages().note_ring();
+        case Event::child:
+            if (!held_locks.empty()) return;  // A signal handler has interrupted the heap.
+            if (const Moment moment; moment) process_heap.release_loans();
+    }
 }
 
 }  // namespace pinmalloc::heap

@@ -1,6 +1,7 @@
 // The general paths, which serve any request. The fast paths of fast_paths.h fall to these.
 #pragma once
 
+#include "dispatch/marks.h"
 #include "malloc/core/caller.h"
 #include "malloc/small/size_classes.h"
 
@@ -28,5 +29,10 @@ bool trim(Bytes kept);
 
 // Releases what is surplus, if this is a moment at which the heap may. Needs no lock to be held.
 void settle(Caller caller);
+// The same outside a free, where it takes that nobody listens.
+void settle_unheard();
+
+// What the hooks have seen.
+void note_event(Event event);
 
 }  // namespace pinmalloc::heap

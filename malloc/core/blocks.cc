@@ -17,7 +17,8 @@ Range block_at(const void* address) {
 }
 
 bool is_plain_memory(Range block) {
-    constexpr auto harmless = PageMap::mapped_flag | static_cast<unsigned>(Mark::placement) |
+    constexpr auto harmless = PageMap::mapped_flag | static_cast<unsigned>(Mark::policy) |
+                              static_cast<unsigned>(Mark::page_size) |
                               static_cast<unsigned>(Mark::lock);
     unsigned flags = 0;
     for_each_page(block, [&](Address page) { flags |= page_map.flags(page); });

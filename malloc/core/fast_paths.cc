@@ -2,8 +2,10 @@
 
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "malloc/core/host.h"
+#include "malloc/core/large.h"
 #include "malloc/core/layer.h"
 #include "malloc/core/sampling.h"
 #include "malloc/core/this_thread.h"
@@ -15,6 +17,7 @@ namespace {
 void* finish(void* block) {
     let_host_observe();
     sweep_if_grown();
+    if (process_heap.has_surplus() || process_heap.has_loans()) settle_unheard();
     if (block == nullptr) [[unlikely]]
         errno = ENOMEM;
     return block;
@@ -27,6 +30,35 @@ void* finish(void* block) {
     if (!stack_is_a_block) host.watch_own_stack();
 }
 
+[[gnu::noinline]] void* allocate_generally(Bytes size, Bytes alignment, bool zeroed,
+                                           Caller caller) {
+    const Request request{size, alignment, zeroed};
+    current_cache() == nullptr ? meet_thread() : start_once();
+    let_host_observe();
+    if (is_sampling()) return finish(host.allocate_sampled(request, caller));
+    Layer* layer = Layer::outermost();
+    return finish(layer != nullptr ? layer->allocate(request, caller) : allocate(request, caller));
+}
+
+[[gnu::noinline]] void* refill_and_allocate(Bytes size, Caller caller) {
+    if (serves(*this_threads_bins, size)) {
+        if (void* block = static_cast<ThreadCache*>(this_threads_bins)->refill(class_for(size)))
+            return finish(block);
+    }
+    return allocate_generally(size, least_alignment, false, caller);
+}
+
+// The busier the thread, the more frees pass until the next look.
+void look_at_clock(Bins& bins, Caller caller) {
+    constexpr int fewest = 2;
+    constexpr int most = 128;
+    const auto now = coarse_now();
+    const bool is_busy = std::exchange(bins.last_clock, now) == now;
+    bins.frees_until_clock = bins.frees_per_clock =
+        is_busy ? std::min(2 * bins.frees_per_clock + 1, most) : fewest;
+    if (!is_busy) settle(caller);
+}
+
 [[gnu::noinline]] void deallocate_generally(void* block, Caller caller) {
     if (block == nullptr) return;
     if (current_cache() == nullptr) meet_thread();
@@ -34,6 +66,8 @@ void* finish(void* block) {
     if (is_sampling()) host.before_free(block);
     Layer* layer = Layer::outermost();
     layer != nullptr ? layer->deallocate(block, caller) : deallocate(block, caller);
+    if (Bins& bins = *this_threads_bins; &bins != &no_bins && bins.frees_until_clock <= 0)
+        look_at_clock(bins, caller);
 }
 
 // Whether the profiler need not see this realloc. A block that the bins accept is no sample.
@@ -63,19 +97,19 @@ bool take_from_ration(const void* block, Bytes size) {
 }  // namespace
 
 void* allocate_slowly(Bytes size, Caller caller) {
-    if (serves(*this_threads_bins, size)) {
-        if (void* block = static_cast<ThreadCache*>(this_threads_bins)->refill(class_for(size)))
-            return finish(block);
-    }
-    return allocate_slowly(Request{size}, caller);
+    Bins& bins = *this_threads_bins;
+    if (size <= largest_small_block) return refill_and_allocate(size, caller);
+    void* block = serves(bins, 0) ? allocate_from_span_cache(bins, size, least_alignment) : nullptr;
+    return block != nullptr ? block : allocate_generally(size, least_alignment, false, caller);
 }
 
 void* allocate_slowly(Request request, Caller caller) {
-    current_cache() == nullptr ? meet_thread() : start_once();
-    let_host_observe();
-    if (is_sampling()) return finish(host.allocate_sampled(request, caller));
-    Layer* layer = Layer::outermost();
-    return finish(layer != nullptr ? layer->allocate(request, caller) : allocate(request, caller));
+    Bins& bins = *this_threads_bins;
+    if (!request.zeroed && serves(bins, 0)) {
+        if (void* block = allocate_from_span_cache(bins, request.size, request.alignment))
+            return block;
+    }
+    return allocate_generally(request.size, request.alignment, request.zeroed, caller);
 }
 
 // The commonest case comes first: the block moves from one bin to another.
@@ -93,11 +127,14 @@ void* reallocate_slowly(void* block, Bytes size, Caller caller) {
     return moved;
 }
 
-// The commonest reasons come first: the block is another heap's, or lies in a mixed slab.
+// The commonest reasons come first: the block is large, another heap's, or lies in a mixed slab.
 void deallocate_slowly(void* block, Caller caller) noexcept {
     Bins& bins = *this_threads_bins;
     Tag tag = page_map.tag(address_of(block));
-    if (tag == 0 || !serves(bins, 0) || !bins.takes_frees())
+    if (!serves(bins, 0)) return deallocate_generally(block, caller);
+    if (tag == 0)
+        return free_into_span_cache(bins, block) ? void() : deallocate_generally(block, caller);
+    if (!bins.takes_frees() || bins.frees_until_clock <= 0)
         return deallocate_generally(block, caller);
     tag = unmixed_tag(address_of(block), tag);
     const SizeClass size_class = class_of_tag(tag);

@@ -62,7 +62,7 @@ template <auto slowly = deallocate_slowly, Guard guard = free_is_unhooked>
     Bins& bins = *this_threads_bins;
     const Tag tag = page_map.tag(address_of(block));
     // One comparison rules out null, large blocks, stray pointers and blocks that must go back.
-    if (!accepts<guard>(bins, tag)) [[unlikely]]
+    if (!accepts<guard, true>(bins, tag)) [[unlikely]]
         return slowly(block, PINMALLOC_CALLER);
     const Bins::Push pushed = bins.push(class_of_tag(tag), block);
     if (pushed == Bins::Push::already_on_top) [[unlikely]]

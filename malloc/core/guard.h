@@ -45,13 +45,14 @@ template <Guard guard = nothing_is_hooked>
     return bins.serves_behind_guard(size) && guard();
 }
 
-template <Guard guard = nothing_is_hooked>
-[[gnu::always_inline]] inline bool accepts(const Bins& bins, Tag tag) {
+template <Guard guard = nothing_is_hooked, bool is_metered = false>
+[[gnu::always_inline]] inline bool accepts(Bins& bins, Tag tag) {
     if (bins.accepts(tag)) [[likely]]
         return true;
     // Or gcc keeps the first test's operand for this one, at the cost of an instruction for all.
     std::atomic_signal_fence(std::memory_order_acquire);
-    return bins.accepts_behind_guard(tag) && guard();
+    return bins.accepts_behind_guard(tag) && guard() &&
+           (!is_metered || --bins.frees_until_clock > 0);
 }
 
 }  // namespace pinmalloc::heap

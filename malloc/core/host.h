@@ -15,6 +15,8 @@ struct Host {
     void (*watch_own_stack)();
     // Of another allocator's block, or 0. Must cope with any address outside the heap.
     Bytes (*size_of_foreign_block)(const void* address) = [](const void*) { return Bytes{0}; };
+    // Whether another library watches libc for releases, and may call back from one.
+    bool (*others_listen)() = [] { return false; };
 
     // These are called only as sampling.h says, and with no lock held.
     void (*observe)() = nullptr;

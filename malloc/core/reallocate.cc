@@ -1,33 +1,42 @@
-// realloc: in place where it can be, and otherwise by copying. mremap would split the heap's
-// mappings for good, and UCX's hooks break it.
+// realloc: in place where it can be, by moving pages if the block is big, and otherwise by copying.
 #include <cstring>
 #include <utility>
 
 #include "malloc/core/allocator.h"
 #include "malloc/core/foreign.h"
+#include "malloc/core/host.h"
 #include "malloc/core/large.h"
+#include "malloc/core/moment.h"
 #include "malloc/small/slab_heap.h"
 
 namespace pinmalloc::heap {
 namespace {
 
-constexpr Bytes copying_step = 8_MiB;
+// A move leaves a hole and a kernel mapping of its own, so there must be few of them.
+constexpr Bytes least_moved = 8_MiB;
 
-bool resize_in_place(Span* span, Bytes size, Caller caller) {
+void free_part(Span* part) {
+    if (part == nullptr) return;
+    part->state = Span::State::cached;
+    process_heap.free(part, Heap::Caching::none);  // So that it joins its neighbours.
+}
+
+bool resize_in_place(Span* span, Bytes size) {
     const Pages pages = Pages::to_hold(span->offset + size);
-    if (pages > span->pages()) {
-        // A block that grows by small steps gets room for more, which spares it the heap's lock.
-        const Pages roomy = Pages::to_hold((span->pages() + span->pages() / 8).bytes());
-        if (!process_heap.resize_large(span, pages, std::max(pages, roomy))) return false;
-        settle(caller);  // What is retained may now raise the peak too far.
-    }
+    // A block that grows by small steps gets room for more, which spares it the heap's lock.
+    const Pages roomy = Pages::to_hold((span->pages() + span->pages() / 4).bytes());
+    if (pages > span->pages() && !process_heap.extend(span, pages, std::max(pages, roomy)))
+        return false;
     // What is left over is room to grow, unless the program is cutting the block down.
     const bool cut = size < std::exchange(span->requested, size);
     if (!cut || pages >= span->pages() - span->pages() / 8) return true;
-    if (size <= largest_small_block || !process_heap.resize_large(span, pages, pages)) return false;
-    settle(caller);
+    if (size <= largest_small_block) return false;
+    free_part(process_heap.split(span, span->begin + pages.bytes()));
     return true;
 }
+
+// A large block gets more room to grow than a small one.
+Bytes with_room(Bytes old_size, Bytes size) { return std::max(size, old_size + old_size / 2); }
 
 // Where a block moves to. Outside `dirty` it reads as zero.
 struct Home {
@@ -35,63 +44,105 @@ struct Home {
     Range dirty{0, UINTPTR_MAX};
 };
 
-// A large block gets more room to grow than a small one.
 Home try_grow(Bytes old_size, Bytes size) {
     const Bytes small = with_room_to_grow(old_size, size);
     if (small <= largest_small_block) return {try_allocate({small})};
-    const Bytes roomy = std::max(size, old_size + old_size / 2);
-    const PageHeap::Taken taken = take_large_block(roomy, least_alignment, Heap::Use::growing);
+    const Pages pages = pages_for_block(with_room(old_size, size), least_alignment);
+    const Heap::Taken taken =
+        process_heap.allocate({.pages = pages, .use = Use::growing, .copied = old_size});
     if (taken.span == nullptr) return {};
-    taken.span->requested = size;
-    return {taken.span->block().pointer(), taken.dirty};
+    return {place_block(taken.span, size, least_alignment), taken.dirty};
 }
 
-// A big block is freed behind the copy, so that it never takes its memory twice.
-void move_large(Home home, Span* span, Bytes size, Caller caller) {
-    Address to = address_of(home.block);
-    Range rest = Range::at(span->block().begin, size);
-    while (rest.size() > 2 * copying_step) {
-        const Range part{rest.begin, span->begin + copying_step};
-        copy_sparsely(to, part, home.dirty);
-        to += part.size();
-        rest.begin = part.end;
-        Span* tail = process_heap.free_front(span, part.end);
-        if (tail == nullptr) break;
-        span = tail;
-        settle(caller);
+// Frame by frame, since the kernel refuses a range that spans two of its mappings. One that must be
+// copied goes at once, so that the block never takes its memory twice.
+void move_frames(Range frames, void* target) {
+    const bool may_move = !host.others_listen();
+    Address to = address_of(target);
+    for (Address at = frames.begin; at < frames.end; at += frame_size, to += frame_size) {
+        const Range frame = Range::at(at, frame_size);
+        const bool is_plain = !process_heap.marks().any(frame);
+        page_map.set_flags(frame, 0);
+        if (may_move && is_plain && os::move(frame, to)) continue;
+        copy_sparsely(to, frame, {});
+        os::unmap(frame);
     }
-    copy_sparsely(to, rest, home.dirty);
-    deallocate(span->block().pointer(), caller);
+}
+
+// The block keeps its place within a frame, so huge pages stay whole. Null if it is better copied.
+void* try_move_pages(Span* span, Bytes size, Caller caller) {
+    const Range old = span->block();
+    const Range frames{align_up(old.begin, frame_size), align_down(old.end, frame_size)};
+    if (frames.empty() || frames.size() < least_moved || !process_heap.may_release_block(span))
+        return nullptr;
+    const Bytes skew = span->begin % frame_size;
+    const Pages pages = Pages::to_hold(skew + span->offset + with_room(old.size(), size));
+    if (span->pages() < always_mapped_by_glibc && process_heap.retains(pages)) return nullptr;
+    const Moment moment(caller);
+    if (!moment) return nullptr;
+    Span* front =
+        process_heap.allocate({pages, frame_size, Use::growing, skew + span->range().size(), true})
+            .span;
+    if (front == nullptr) return nullptr;
+    Span* home =
+        skew != 0 ? process_heap.split(front, front->begin + skew) : std::exchange(front, nullptr);
+    free_part(front);
+    if (home == nullptr) return nullptr;
+    home->offset = span->offset;
+    home->requested = size;
+
+    // Where a split fails, more is copied.
+    Span* tail = frames.end < span->end ? process_heap.split(span, frames.end) : nullptr;
+    Span* middle = span->end != frames.end       ? nullptr
+                   : span->begin == frames.begin ? std::exchange(span, nullptr)
+                                                 : process_heap.split(span, frames.begin);
+    const auto new_address = [&](Address at) { return home->block().begin + (at - old.begin); };
+    for (Span* part : {span, tail}) {
+        if (part == nullptr) continue;
+        copy_sparsely(new_address(part->block().begin), part->block(), {});
+        free_part(part);
+    }
+    if (middle != nullptr) {
+        process_heap.release_block(middle, move_frames, pointer_to(new_address(frames.begin)));
+        process_heap.huge_pages().repeat(Range::at(new_address(frames.begin), frames.size()));
+    }
+    return home->block().pointer();
+}
+
+void* move(void* block, Bytes old_size, Span* span, Bytes size, Caller caller) {
+    if (span != nullptr && size > old_size) {
+        if (void* moved = try_move_pages(span, size, caller)) return moved;
+    }
+    Home home = size > old_size ? try_grow(old_size, size) : Home{};
+    if (home.block == nullptr) home.block = allocate({size}, caller);
+    // The last resort of that allocation may have made room to grow in.
+    if (home.block == nullptr)
+        return size <= old_size || (span != nullptr && resize_in_place(span, size)) ? block
+                                                                                    : nullptr;
+    const Range contents = Range::at(block, std::min(size, old_size));
+    if (span != nullptr && !span->is_dense) {
+        copy_sparsely(address_of(home.block), contents, home.dirty);
+    } else {
+        memcpy(home.block, block, contents.size());
+    }
+    deallocate(block, caller);
+    return home.block;
 }
 
 }  // namespace
 
 void* reallocate(void* block, Bytes size, Caller caller) {
     if (size > largest_request) return nullptr;
-    Bytes old_size = 0;
-    Span* span = nullptr;
     if (const Tag tag = page_map.tag(address_of(block))) {
-        old_size = small_block_size(block, tag);
-        if (suits(old_size, size)) return block;
-    } else if ((span = large_block_at(block)) != nullptr) {
-        if (resize_in_place(span, size, caller)) return block;
-        old_size = span->block().size();
-    } else {
-        old_size = foreign::usable_size("realloc", block);
+        const Bytes old_size = small_block_size(block, tag);
+        return suits(old_size, size) ? block : move(block, old_size, nullptr, size, caller);
     }
-    Home home = size > old_size ? try_grow(old_size, size) : Home{};
-    if (home.block == nullptr) home.block = allocate({size}, caller);
-    // The last resort of that allocation may have made room to grow in.
-    if (home.block == nullptr && span != nullptr && resize_in_place(span, size, caller))
-        return block;
-    if (home.block == nullptr) return size <= old_size ? block : nullptr;
-    if (span != nullptr) {
-        move_large(home, span, std::min(size, old_size), caller);
-    } else {
-        memcpy(home.block, block, std::min(size, old_size));
-        deallocate(block, caller);
-    }
-    return home.block;
+    Span* span = large_block_at(block);
+    if (span == nullptr)
+        return move(block, foreign::usable_size("realloc", block), nullptr, size, caller);
+    if (!resize_in_place(span, size)) block = move(block, span->block().size(), span, size, caller);
+    if (process_heap.has_surplus()) settle(caller);
+    return block;
 }
 
 }  // namespace pinmalloc::heap

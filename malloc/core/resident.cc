@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include "base/kernel_file.h"
 #include "malloc/pages/process_heap.h"
-#include "malloc/system/kernel_file.h"
 
 namespace pinmalloc::heap {
 namespace {

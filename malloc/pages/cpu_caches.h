@@ -1,95 +1,129 @@
 #pragma once
 
+#include <bit>
 #include <utility>
 
 #include "base/pool.h"
-#include "malloc/pages/budget.h"
-#include "malloc/pages/free_spans.h"
+#include "malloc/pages/span.h"
 #include "malloc/system/topology.h"
 
 namespace pinmalloc::heap {
 
-// Spans that were just freed, kept whole for the next slab or large block on the same processor,
+// Spans that were just freed on one processor, kept whole for the next slab or large block there,
 // which then takes no lock and writes no cache line that another processor uses.
 //
-// A cache starts with no capacity. It earns some, out of the budget, whenever it misses a span
-// after it has overflowed, and loses what a whole second did not need.
-//
-// Whoever sets a cache's `busy` flag has it to itself. Nobody waits for the flag: a cache that is
-// busy is passed over. Caches are never unmapped, and join the list at its head, so any thread may
-// walk it at any time.
+// Whoever sets `busy_` has the cache to itself. Nobody waits for that flag: a cache that is busy is
+// passed over.
+class alignas(64) SpanCache {
+  public:
+    static constexpr Pages longest = Pages::in(4_MiB + 64_KiB);
+
+    // A span of `pages`, or of up to a quarter more, that needs no other alignment. Or null.
+    Span* take(Pages pages, Bytes alignment) {
+        if (!enter()) return nullptr;
+        const std::size_t word = pages.count / 64;
+        const std::size_t bit = pages.count % 64;
+        const std::uint64_t from_here = filled_[word] >> bit | filled_[word + 1] << 1 << (63 - bit);
+        const std::size_t length = pages.count + std::countr_zero(from_here | 1ULL << 63);
+        Span* span = length <= pages.count + pages.count / 4 ? stacks_[length] : nullptr;
+        if (span != nullptr && (span->begin & (alignment - 1)) == 0) {
+            stacks_[length] = span->links.next;
+            filled_[length / 64] ^= std::uint64_t{span->links.next == nullptr} << length % 64;
+            held_ = Pages{Pages(held_).count - length};
+            reused_ = reused_ + Pages{length};
+        } else {
+            span = nullptr;
+        }
+        leave();
+        return span;
+    }
+
+    unsigned node() const { return node_; }
+
+    // False if there is no room, or the span is another node's.
+    bool put(Span* span) {
+        if (!enter()) return false;
+        const Pages pages = span->pages();
+        const bool fits = pages <= longest && held_ + pages <= capacity_ && span->node == node_;
+        if (fits) {
+            span->links.next = std::exchange(stacks_[pages.count], span);
+            filled_[pages.count / 64] |= std::uint64_t{1} << pages.count % 64;
+            held_ = held_ + pages;
+        }
+        leave();
+        return fits;
+    }
+
+  private:
+    friend class CpuCaches;
+
+    bool enter() { return !busy_.exchange(true, std::memory_order_acquire); }
+    void leave() {
+        was_used_ = true;
+        busy_.store(false, std::memory_order_release);
+    }
+
+    std::atomic<bool> busy_{false};
+    Relaxed<bool> was_used_;  // Since the hand last passed.
+    Relaxed<std::uint8_t> node_;
+    Relaxed<Pages> held_;
+    Relaxed<Pages> reused_;
+    Pages capacity_;
+    Pages overflowed_;  // And not missed since.
+    SpanCache* next_ = nullptr;
+    std::array<std::uint64_t, longest.count / 64 + 2> filled_{};
+    std::array<Span*, longest.count + 64> stacks_{};  // By length.
+};
+
+// All processors' caches. One starts with no capacity, and earns some whenever it misses a span
+// after it has overflowed. Bounds: `most_capacity` each, the limit for all, and half as much after
+// each period. Caches are never unmapped, and join the list at its head, so any thread may walk it.
 class CpuCaches {
   public:
-    static constexpr Pages longest_span = Pages::in(4_MiB + 64_KiB);
-    static constexpr Pages most_capacity = Pages::in(32_MiB);
+    static constexpr Pages most_capacity = Pages::in(16_MiB);
+
+    SpanCache& own(Place place);
+    void note_miss(Place place, Pages pages);
+
+    // These return the spans that the caller must put into their page heaps.
+    // The cache did not take `span`. All of it goes, and with that the sizes that are out of use.
+    SpanList overflow(Place place, Span* span);
+    // The node has no retained span for `request`. Takes what this processor and idle ones hold.
+    SpanList take_for_shortage(Place place, Pages request);
+    // Takes all, and divides each capacity by `divisor`.
+    SpanList take_all(std::size_t divisor = 1);
+
+    // The capacity that all together have use for.
+    Pages wanted() const;
+    bool wants_more() const { return was_refused_; }
+    void set_limit(Pages limit);
+    Pages granted() const { return {granted_}; }
 
     struct Totals {
         Pages held;
-        std::size_t spans = 0;
         Pages reused;
+        std::size_t spans = 0;
     };
-
-    struct Cache;
-
-    constexpr explicit CpuCaches(Budget& budget) : budget_(&budget) {}
-
-    // A span of `least` to `most` pages, or null. If `may_lend`, it can be longer still.
-    Span* take(Place place, Pages least, Pages most, Bytes alignment, bool may_lend = false);
-    // Before a block's span is freed or resized.
-    static void end_loan(Span* span) {
-        if (span->excess) *span->lender -= std::exchange(span->excess, {}).count;
-    }
-    // These return the spans that the caller must put into their page heaps.
-    SpanList put(Place place, Span* span);
-    SpanList take_own(Place place);
-    // The node has no retained span for `request`. Takes what this processor and idle ones hold.
-    SpanList take_for_shortage(Place place, Pages request, Cache*& hand);
-    // Takes what has lain unused since the last call, or else everything, with its capacity.
-    SpanList shrink(bool to_nothing);
-    SpanList take_all();
-
-    Totals totals() const;
+    Totals totals();
 
     void after_fork_in_child();
 
-    struct alignas(64) Cache {
-        // Whether its processor came back for spans that another had taken.
-        enum class Wanted : std::uint8_t { unknown, taken, missed };
-
-        void evict(Pages kept, SpanList& evicted);
-        bool try_lend(Span* span, Pages request);
-        bool gives_way(Pages request, Budget::Time now);
-
-        std::atomic<bool> busy{false};
-        bool used_lately = false;
-        Wanted wanted = Wanted::unknown;
-        Relaxed<std::uint8_t> node;
-        unsigned shortages = 0;
-        Budget::Time unused_since{};
-        Pages capacity;
-        Pages overflowed;  // And not missed since.
-        Pages low_water;
-        std::atomic<std::size_t> lent{0};  // Pages. Any thread may lower it.
-        Relaxed<Pages> held;
-        Relaxed<std::size_t> count;
-        Relaxed<Pages> reused;
-        Cache* next = nullptr;
-        FreeSpans spans;
-    };
-
   private:
-    class Visit;
+    template <typename Change>
+    static void visit(SpanCache& cache, Change change);
+    static void evict(SpanCache& cache, SpanList& evicted);
+    SpanCache* after(const SpanCache* cache) const;
 
-    Cache& own(Place place);
-    Cache& add_cache(unsigned processor);
-    Cache* after(const Cache* cache) const;
-
-    Budget* budget_;
-    std::atomic<Cache*> added_{nullptr};
-    std::array<std::atomic<Cache*>, max_processors> by_processor_{};
-    Arena arena_;
+    std::atomic<std::size_t> granted_{0};
+    Relaxed<Pages> limit_;
+    Relaxed<bool> was_refused_;
+    Relaxed<bool> is_limited_;  // Asking again would be of no use.
+    Relaxed<SpanCache*> hand_;
+    std::atomic<SpanCache*> added_{nullptr};
     std::atomic<bool> first_is_taken_{false};
-    Cache first_;  // Also serves processors for whose own there is no memory.
+    Arena arena_;
+    SpanCache first_;  // Also serves processors for whose own there is no memory.
+    std::array<std::atomic<SpanCache*>, max_processors> by_processor_{};
 };
 
 }  // namespace pinmalloc::heap

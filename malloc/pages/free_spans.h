@@ -35,6 +35,7 @@ class FreeSpans {
 
     // About the shortest span of at least `pages`, or null.
     Span* best_fit(Pages pages) const {
+        if (pages > total_) return nullptr;
         const std::size_t list = list_for(pages);
         if (Span* span = best_in(list, pages)) return span;
         const std::size_t longer = first_filled_from(list + 1);
@@ -44,7 +45,7 @@ class FreeSpans {
     // A span that holds `pages` at a multiple of `alignment`, or null. Short ones come first, so
     // that a buffer finds the place of the last one like it.
     Span* best_fit(Pages pages, Bytes alignment) const {
-        if (alignment <= Pages::grain()) return best_fit(pages);
+        if (pages > total_ || alignment <= Pages::grain()) return best_fit(pages);
         unsigned tries = 4 * candidates_per_list;
         for (std::size_t list = first_filled_from(list_for(pages)); list < list_count && tries > 0;
              list = first_filled_from(list + 1)) {
@@ -73,6 +74,11 @@ class FreeSpans {
 
     Span* longest() const {
         return find_among_longest(1, [](Span*) { return true; });
+    }
+
+    template <typename Visit>
+    void for_each(Visit visit) const {
+        find_among_longest(~0U, [&](const Span* span) { return visit(span), false; });
     }
 
   private:

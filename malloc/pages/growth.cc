@@ -3,65 +3,81 @@
 namespace pinmalloc::heap {
 namespace {
 
-// realloc cannot move a block without holding it twice, and copying is slow. Vacant addresses cost
-// nothing, so there is a gap for the block that is expected to grow, and for any that is so big
-// that a second one would not fit under the limit.
+constexpr Bytes longest_step = 32_MiB;
+constexpr Bytes locked_step = 256_KiB;
+
+// Vacant addresses cost nothing. So there is a gap for the block that is expected to grow, and for
+// any that is so big that it could not move under the limit.
 Bytes gap_after(Bytes request, bool may_grow, Bytes limit) {
-    if (request < HugePages::big_block) return 0;
+    if (request < Growth::least_with_gap) return 0;
     const Bytes gap = request >= limit / 16 ? limit - std::min(limit, request)
                       : may_grow            ? 16 * request
                                             : 0;
-    return align_up(std::min(gap, 256_GiB), huge_page_size);
+    return align_up(std::min(gap, 256_GiB), frame_size);
+}
+
+Range map_anywhere(Bytes size) {
+    const Range padded = Range::at(os::map(0, size + Pages::grain()), size + Pages::grain());
+    if (padded.begin == 0) return {};
+    const Range aligned = Range::at(align_up(padded.begin, Pages::grain()), size);
+    os::cancel_map({padded.begin, aligned.begin});
+    os::cancel_map({aligned.end, padded.end});
+    return aligned;
 }
 
 }  // namespace
 
-Bytes Growth::step(Bytes request, Bytes heap_size, Bytes limit) const {
-    // Under mlockall all that is mapped takes memory at once, and counts towards a small limit.
-    if (!newest_.empty() && os::is_locked(newest_.end - 1)) return std::max(request, 256_KiB);
-    const Bytes ahead = std::min({heap_size / 2, limit / 64, 32_MiB});
-    return align_up(std::max(request, ahead), huge_page_size);
+Bytes Growth::boundary() {
+    is_locked_ = mapped_ != 0 && os::locks_new_mappings();
+    return is_locked_ ? locked_step : frame_size;
 }
 
-Range Growth::grow(Bytes request, Bytes heap_size, bool may_grow) {
-    const Locked locked(mutex);
-    const Bytes limit = os::address_space_limit();
-    const Bytes gap = gap_after(request, may_grow, limit);
-    // With a gap, other blocks would settle between it and this one.
-    const Range range =
-        enter(space_.map(step(request, gap != 0 ? 0 : heap_size, limit), Pages::grain(), gap));
-    return !range.empty() ? range : enter(space_.map(request, Pages::grain()));
+Growth::Grown Growth::grow(Bytes request, Bytes heap_size, bool block_may_grow) {
+    const auto claim = [this](Bytes size, Bytes boundary, Bytes gap) {
+        const Locked locked(mutex);
+        return space_.claim(size, boundary, gap);
+    };
+    const Bytes limit = heap_size + request < least_with_gap ? SIZE_MAX : os::address_space_limit();
+    const Bytes gap = gap_after(request, block_may_grow, limit);
+    const Bytes end = boundary();
+    const Bytes step =
+        gap != 0 || is_locked_ ? 0 : std::min({heap_size / 2, limit / 64, longest_step});
+    const Range range = map(claim(std::max(request, step), end, gap), true);
+    if (!range.empty()) return {range, gap != 0};
+    return {map(claim(request, Pages::grain(), 0), true)};
 }
 
-Range Growth::grow_at(Address begin, Bytes request, Bytes block_size) {
-    const Locked locked(mutex);
-    if (!space_.is_vacant(begin)) return {};
-    Range range =
-        space_.map_at(begin, request, step(request, block_size / 4, os::address_space_limit()));
-    if (range.empty()) range = space_.map_at(begin, request, request);
-    return enter(range);
-}
-
-Range Growth::enter(Range range) {
-    if (range.empty()) return {};
-    if (!advice.add_mapping(range) || !map_->add_mapping(range)) {
-        os::cancel_map(range);
-        space_.note_unmapped(range);
-        return {};
+Range Growth::grow_at(Address begin, Bytes least, Bytes most) {
+    for (const Bytes size : {align_up(begin + most, frame_size) - begin, least}) {
+        mutex.lock();
+        const Range claimed = space_.claim_at(begin, least, size);
+        mutex.unlock();
+        if (claimed.empty()) break;
+        if (const Range range = map(claimed, false); !range.empty()) return range;
     }
-    newest_ = range;
-    mapped_ = mapped_ + range.size();
+    return {};
+}
+
+// If somebody else is in the way, the claim stands, so that the place is not tried again.
+Range Growth::map(Range claimed, bool anywhere) {
+    Range range = Range::at(os::map(claimed.begin, claimed.size()), claimed.size());
+    const bool is_refused = range.begin == 0;
+    if (!is_refused && range != claimed) {
+        os::cancel_map(range);
+        range = anywhere ? map_anywhere(claimed.size()) : Range{};
+        if (range.empty()) return {};
+    }
+    {
+        const Locked locked(mutex);
+        if (is_refused || !huge_pages.cover(range) || !map_->add_mapping(range)) {
+            if (!is_refused) os::cancel_map(range);
+            space_.give_back(is_refused ? claimed : range);
+            return {};
+        }
+        mapped_ = mapped_ + range.size();
+    }
+    huge_pages.repeat(range);
     return range;
-}
-
-bool Growth::has_gap_at(Address address) {
-    const Locked locked(mutex);
-    return space_.has_gap_at(address);
-}
-
-void Growth::end_gap(Address address) {
-    const Locked locked(mutex);
-    space_.end_gap(address);
 }
 
 bool Growth::should_unmap(Range run, Bytes shortest_hole) {
@@ -77,8 +93,7 @@ void Growth::note_unmapped(Range range) {
     const Locked locked(mutex);
     PINMALLOC_ASSERT(range.size() <= mapped_);
     mapped_ = mapped_ - range.size();
-    advice.remove_mapping(range);
-    space_.note_unmapped(range);
+    space_.give_back(range);
 }
 
 }  // namespace pinmalloc::heap

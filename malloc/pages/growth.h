@@ -6,36 +6,43 @@
 
 namespace pinmalloc::heap {
 
-// Gets new pages from the kernel for every node's page heap, and keeps count of what is mapped.
+// Gets new pages from the kernel for every node's page heap, and keeps count of what is mapped. Its
+// lock guards the choice of addresses and the tables, and is not held while the kernel maps.
 class Growth {
   public:
+    // From this size on, a block that realloc has moved gets vacant addresses to grow into.
+    static constexpr Bytes least_with_gap = 4_MiB;
+
+    struct Grown {
+        Range range;           // Entered in the page map. Empty on failure.
+        bool has_gap = false;  // The block must then take all, or others would settle in its way.
+    };
+
     constexpr explicit Growth(PageMap& map) : map_(&map) {}
 
-    // Both return at least `request` bytes that are entered in the page map, or an empty range. The
-    // steps grow with the last size. A block that `may_grow` gets vacant addresses after it.
-    Range grow(Bytes request, Bytes heap_size, bool may_grow);
-    Range grow_at(Address begin, Bytes request, Bytes block_size);
-
-    bool has_gap_at(Address address);
-    // The block that ends there will not grow, so others may have the gap after it.
-    void end_gap(Address address);
+    // At least `request` bytes, in steps that grow with the heap. Hold no lock.
+    Grown grow(Bytes request, Bytes heap_size, bool block_may_grow);
+    // `least` to about `most` bytes where a mapping of the heap ends.
+    Range grow_at(Address begin, Bytes least, Bytes most);
 
     // Whether a free run should give up its addresses, given that a hole costs a kernel mapping.
     bool should_unmap(Range run, Bytes shortest_hole);
     void note_unmapped(Range range);
 
     Bytes mapped() const { return mapped_; }
+    // Under mlockall all that is mapped takes memory at once, and counts towards a small limit.
+    bool is_locked() const { return is_locked_; }
 
     Mutex mutex{LockRank::address_space};
-    FrameAdvice advice;
+    HugePages huge_pages;
 
   private:
-    Bytes step(Bytes request, Bytes heap_size, Bytes limit) const;
-    Range enter(Range range);
+    Bytes boundary();
+    Range map(Range claimed, bool anywhere);
 
     PageMap* map_;
     Relaxed<Bytes> mapped_;
-    Range newest_;
+    Relaxed<bool> is_locked_;
     AddressSpace space_;
 };
 

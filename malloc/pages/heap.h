@@ -1,20 +1,48 @@
 #pragma once
 
-#include "malloc/pages/budget.h"
+#include <optional>
+
+#include "base/clock.h"
 #include "malloc/pages/cpu_caches.h"
+#include "malloc/pages/density.h"
 #include "malloc/pages/growth.h"
 #include "malloc/pages/marks.h"
 #include "malloc/pages/page_heap.h"
+#include "malloc/pages/retention.h"
+#include "malloc/system/ledger.h"
 
 namespace pinmalloc::heap {
 
-// The memory that all threads share: per-CPU caches in front of a page heap for each NUMA node,
-// grown on demand and released under one budget. Only the functions named release_* release. No
-// caller may hold a lock that comes after the per-CPU caches', and theirs none at all.
+// What the policies learn of the world. Tests bring their own.
+struct Machine {
+    Place (*place)() = current_place;
+    Retention::Time (*now)() = coarse_now;
+    // How much of `wanted` the job has room for, given what is `kept` now. Nothing if unknown.
+    std::optional<Bytes> (*share)(Bytes wanted, Bytes kept) = share_of_job;
+};
+
+// The memory that all threads share: per-CPU caches in front of a page heap for each NUMA node.
+// take.cc hands spans out, heap.cc takes them back, and release.cc returns them to the kernel. No
+// caller may hold a lock.
 class Heap {
   public:
-    // What a large block is for.
-    enum class Use : std::uint8_t { plain, zeroed, growing };
+    using Time = Retention::Time;
+    using Taken = PageHeap::Taken;
+
+    struct Request {
+        Pages pages;
+        Bytes alignment = Pages::size;
+        Use use = Use::plain;
+        Bytes copied = 0;        // What realloc itself will write to it.
+        bool untouched = false;  // It must have clean pages.
+    };
+
+    // What mallopt has asked for.
+    struct Tuning {
+        std::optional<Pages> kept;         // Exactly this much is retained.
+        Pages released_from = everything;  // A block of this length goes back when it is freed.
+    };
+    static constexpr Pages everything = Pages::in(largest_request);
 
     struct Usage {
         Bytes mapped;
@@ -26,43 +54,60 @@ class Heap {
         Bytes reused;  // Handed out from retained pages, which needed no fault.
     };
 
-    // Tests bring a machine of their own.
-    constexpr explicit Heap(PageMap& map, Place (*place)() = current_place)
-        : map_(&map), place_(place), marks_(map), growth_(map), first_node_(map) {}
+    constexpr explicit Heap(PageMap& map, Machine machine = {})
+        : map_(&map),
+          machine_(machine),
+          growth_(map),
+          marks_(map, growth_.huge_pages),
+          first_node_(map) {}
 
-    PageHeap::Taken allocate_large(Pages pages, Bytes alignment, Use use = Use::plain);
-    // Returns false unless a large block begins at `block`.
-    bool free_large(Address block);
-    // Makes a large block `least` to `most` pages long where it is. Shrinking may do nothing.
-    bool resize_large(Span* span, Pages least, Pages most);
-    // Frees a large block up to `at`, and returns the rest; or null, if it cannot be split.
-    Span* free_front(Span* span, Address at);
+    // The span comes in the state `large`.
+    Taken allocate(const Request& request);
+    // For a span that the caller has made `cached`. Returns the cache of its processor.
+    enum class Caching : bool { none, allowed };
+    SpanCache& free(Span* span, Caching caching = Caching::allowed);
 
-    Span* allocate_slab(Pages pages);
-    void free_slab(Span* slab);
+    // Makes a large block `least` to `most` pages long where it is, if that is the better way.
+    bool extend(Span* span, Pages least, Pages most);
+    // Returns the part of a large block from `at` on as a block of its own; or null.
+    Span* split(Span* span, Address at);
+    bool retains(Pages pages);
 
-    // Lets time pass for the policy. Cheap unless a review is due.
-    void tick();
-    bool has_surplus() const { return budget_.exceeded(); }
-    // Takes time in proportion to what was just freed, and may leave the rest to the next call.
-    void release_surplus();
+    // ---- Only these release ----
+
+    // Lets time pass for the policies, and releases what they do not keep.
+    bool has_surplus() const { return Time(due_) == Time{}; }
+    bool needs_settling() const {
+        const Time due = due_;
+        return due != Time::max() && (due == Time{} || machine_.now() >= due);
+    }
+    void settle();
     // Returns whether anything was released.
     bool release_all_but(Pages kept);
-    // For free pages of a slab, which the caller keeps out of use meanwhile. It may do nothing.
-    bool release_part(const Span& slab, Range pages);
     // Also gives up the address space of all that is free.
     void release_everything();
+    // Leaves what glibc would.
+    void release_loans();
+    // For free pages of a slab, which the caller keeps out of use meanwhile. It may do nothing.
+    bool release_part(const Span& slab, Range pages, bool has_pins);
+    // Whether a large block may leave its pages behind for release_block().
+    bool may_release_block(const Span* span) const;
+    // Reports the block, and has `unmap(range, context)` leave its addresses vacant.
+    void release_block(Span* span, void (*unmap)(Range, void*), void* context);
 
-    void override_policy(Pages least, bool automatic) {
-        marks_.releases_allowed = automatic;
-        budget_.override_policy(least, automatic);
-    }
+    // ---- The rest ----
+
+    void tune(Tuning tuning);
+    bool has_loans() const { return has_loans_; }
     // Takes time in proportion to the processors and nodes, not to the heap.
     Usage usage();
-    // These two take no lock, and may lag by a sixty-fourth of the heap.
-    Bytes peak_used() const { return budget_.peak_used().bytes(); }
-    Pages growth() const { return budget_.fresh(); }  // All that was ever handed out fresh.
+    // These two take no lock. The first may lag by a sixty-fourth.
+    Bytes peak_used() const { return Pages(peak_used_).bytes(); }
+    Pages growth() const {
+        return {fresh_.load(std::memory_order_relaxed)};
+    }  // Ever handed out fresh.
     Marks& marks() { return marks_; }
+    HugePages& huge_pages() { return growth_.huge_pages; }
 
     void before_fork();
     void after_fork_in_parent();
@@ -71,65 +116,79 @@ class Heap {
     void after_restart();
 
   private:
+    class Search;
     class Release;
+    using State = Span::State;
 
     struct alignas(64) Node {
         constexpr explicit Node(PageMap& map) : pages(map) {}
 
-        Budget::Levels levels() const { return {used, pages.retained(), marked_pages, fresh}; }
+        Pages retained() const { return pages.total(State::retained) + pages.total(State::opened); }
+        // Moves up to about so many retained pages to the unwanted ones, and says how many.
+        Pages give_up(Pages wanted);
+        // Lets go of the lock meanwhile.
+        void read_sample(Density::Kind kind, Density::Occasion occasion);
 
         Mutex mutex{LockRank::page_heap};
-        Pages used;
-        Pages fresh;
+        Relaxed<Pages> used;  // What the per-CPU caches hold counts as used.
+        Pages used_at_last_sum;
         Pages reused;
+        Pages spared;  // See Search::spares().
         Bytes released = 0;
         SpanList marked;
-        Pages marked_pages;
-        Budget::Levels reported;
-        CpuCaches::Cache* hand = nullptr;
-        HugePages huge_pages;
+        Node* next = nullptr;
+        Retention retention;
         PageHeap pages;
+        Density density;
     };
 
     Node* node_for(unsigned index);
     Node& node_of(const Span* span) { return *nodes_[span->node].load(std::memory_order_acquire); }
+    // With that node's lock.
     template <typename Visit>
     void for_each_node(Visit visit) {
-        for (std::atomic<Node*>& each : nodes_) {
-            if (Node* node = each.load(std::memory_order_acquire)) visit(*node);
+        for (Node* node = newest_node_; node != nullptr; node = node->next) {
+            const Locked locked(node->mutex);
+            visit(*node);
         }
     }
 
-    PageHeap::Taken take(Place place, Pages pages, Bytes alignment, Use use);
-    PageHeap::Taken take_from_any_node(Pages pages, Bytes alignment);
+    Taken take_from_any_node(const Request& request);
     bool needs_untouched_pages(Place place, Pages pages) const;
-    bool is_better_moved(Place place, const Span* span, Pages pages);
-    Address end_before_gap(Node& node, const Span* span, Pages pages);
-    bool add_pages(Node& node, Range range);
-    void count_taken(Node& node, const PageHeap::Taken& taken, Range pages, Use use);
-    void give_back(Place place, Span* span);
-    void put(SpanList spans);
-    void put(Node& node, SpanList spans);
-    void put(Node& node, Span* span);
-    void report_levels(Node& node, bool exactly = false);
-    void review(Budget::Time now);
+    void put(SpanList spans, State state = State::retained);
+    void put(Node& node, Span* span, State state);
+    void count_out(Node& node, const Span* span);
+    void note_levels(Node& node);
+    void review(Time now);
+    bool never_releases() const { return Pages(most_kept_) == everything && is_tuned_; }
 
     PageMap* map_;
-    Place (*place_)();
-    Marks marks_;
-    std::array<std::atomic<Node*>, max_nodes> nodes_{};
+    Machine machine_;
+    // These change seldom.
+    Relaxed<Time> due_{Time::max()};  // Zero if there may be a surplus.
+    Relaxed<bool> has_loans_;
+    Relaxed<bool> is_tuned_;
+    Relaxed<Pages> most_kept_{everything};
+    Relaxed<Pages> released_from_{everything};
     Relaxed<unsigned> node_count_;
+    std::atomic<Node*> newest_node_{nullptr};
+    std::array<std::atomic<Node*>, max_nodes> nodes_{};
 
-    // Held to add a node, or for a review.
-    alignas(64) Mutex upkeep_mutex_{LockRank::span_cache};
-    Budget::Time next_shrink_{};
-    MemoryLimits limits_;
+    alignas(64) std::atomic<std::size_t> fresh_{0};
+    Relaxed<Pages> peak_used_;
+
+    // Whoever sets this flag reviews the policies. Nobody waits for it.
+    alignas(64) std::atomic<bool> is_reviewing_{false};
+    Time next_period_{};
+    Pages asked_;  // Of the job's room,
+    Pages share_;  // and what came of it.
+
+    Mutex nodes_mutex_{LockRank::nodes};
     Arena arena_;
-
-    Budget budget_;
     Growth growth_;
-    CpuCaches caches_{budget_};
+    Marks marks_;
     Node first_node_;
+    CpuCaches caches_;
 };
 
 }  // namespace pinmalloc::heap

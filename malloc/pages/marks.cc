@@ -4,7 +4,6 @@
 
 #include "base/kernel.h"
 #include "malloc/system/os.h"
-#include "malloc/system/topology.h"
 
 namespace pinmalloc::heap {
 namespace {
@@ -13,27 +12,9 @@ constexpr int guard_remove_advice = 103;  // MADV_GUARD_REMOVE, since Linux 6.13
 
 bool has(std::uint8_t flags, Mark mark) { return (flags & static_cast<std::uint8_t>(mark)) != 0; }
 
-bool undo(Range range, std::uint8_t flags) {
-    if (has(flags, Mark::mapping)) return false;
-    // A registration may still be cached, and on an old kernel a fork would then take its pages.
-    if (has(flags, Mark::fork) && fork_takes_pinned_pages()) return false;
-    if (has(flags, Mark::fork) && !os::advise(range, MADV_DOFORK)) return false;
-    if (has(flags, Mark::key) && !os::remove_key(range)) return false;
-    if (has(flags, Mark::protection) && !os::unprotect(range)) return false;
-    if (has(flags, Mark::lock) && !os::unlock(range)) return false;
-    if (has(flags, Mark::advice)) {
-        // A kernel that refuses one of these cannot have set its mark either.
-        for (const int advice : {MADV_KEEPONFORK, MADV_DODUMP, guard_remove_advice}) {
-            os::advise(range, advice);
-        }
-    }
-    return true;
-}
-
 }  // namespace
 
 void Marks::note(Range range, Mark mark) {
-    if (mark == Mark::thread_policy) return forget_own_policy();
     if (!map_->add_flags(range, static_cast<std::uint8_t>(mark))) return;
     marked_.add(range);
     if (mark == Mark::fork) kept_from_forks_.add(range);
@@ -53,16 +34,28 @@ std::uint8_t Marks::flags_in(Range range) const {
     return flags;
 }
 
-bool Marks::find_and_remove(Range range) {
+bool Marks::undo(Range range, bool may_release) {
     const std::uint8_t flags = flags_in(range);
     if (flags == PageMap::mapped_flag) return true;
-    if (has(flags, Mark::placement)) {
-        // Only a release also moves the pages. Without one, at least the policy can end.
-        if (releases_allowed) return false;
-        os::remove_policy(range);
+    // A registration may still be cached, and on an old kernel a fork would then take its pages.
+    const bool stays_from_forks = has(flags, Mark::fork) && fork_takes_pinned_pages();
+    // Only a release also moves the pages that a policy has placed.
+    if (has(flags, Mark::lasting) ||
+        (may_release && (stays_from_forks || has(flags, Mark::policy))))
+        return false;
+    if (has(flags, Mark::policy)) os::remove_policy(range);
+    if (has(flags, Mark::fork) && !stays_from_forks && !os::advise(range, MADV_DOFORK))
+        return false;
+    if (has(flags, Mark::protection) && !os::unprotect(range)) return false;
+    if (has(flags, Mark::lock) && !os::reset_lock(range)) return false;
+    if (has(flags, Mark::page_size)) huge_pages_->repeat(range);
+    if (has(flags, Mark::advice)) {
+        // A kernel that refuses one of these cannot have set its mark either.
+        for (const int advice : {MADV_NORMAL, MADV_KEEPONFORK, MADV_DODUMP, guard_remove_advice})
+            os::advise(range, advice);
     }
-    if (!undo(range, flags)) return false;
-    map_->set_flags(range, PageMap::mapped_flag);
+    map_->set_flags(
+        range, PageMap::mapped_flag | (stays_from_forks ? static_cast<unsigned>(Mark::fork) : 0));
     return true;
 }
 

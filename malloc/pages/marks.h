@@ -4,6 +4,7 @@
 
 #include "dispatch/marks.h"
 #include "malloc/pages/page_map.h"
+#include "malloc/system/huge_pages.h"
 
 namespace pinmalloc::heap {
 
@@ -11,24 +12,28 @@ namespace pinmalloc::heap {
 // We keep the pages, so we must take the marks off.
 class Marks {
   public:
-    constexpr explicit Marks(PageMap& map) : map_(&map) {}
+    constexpr Marks(PageMap& map, const HugePages& huge_pages)
+        : map_(&map), huge_pages_(&huge_pages) {}
 
     void note(Range range, Mark mark);
-    // Has the block released when it is freed, if the heap may.
-    void note_unwanted(Range block) {
-        if (releases_allowed) note(Range::at(block.begin, 1), Mark::placement);
+    bool may_have(Range range) const {
+        const Range marked = marked_.get();
+        return range.begin < marked.end && marked.begin < range.end;
+    }
+    bool any(Range range) const {
+        return may_have(range) && flags_in(range) != PageMap::mapped_flag;
     }
 
-    bool any(Range range) const { return flags_in(range) != PageMap::mapped_flag; }
-
-    // Returns false if only a release can make these free pages fit for another owner.
-    bool remove(Range range) { return !range.overlaps(marked_.get()) || find_and_remove(range); }
+    // Returns false if only a release can make these free pages fit for another owner. Unless
+    // `may_release`, they keep a mark that glibc would leave and that harms no contents. Hold no
+    // lock.
+    bool remove(Range range, bool may_release) {
+        return !may_have(range) || undo(range, may_release);
+    }
 
     // In a forked child, maps the pages that MADV_DONTFORK left behind, but for those of large
     // blocks. Slabs hold free blocks too, and a registration may have grown over retained pages.
     void mend_after_fork() const;
-
-    Relaxed<bool> releases_allowed{true};
 
   private:
     // Holds every range that was ever added.
@@ -45,9 +50,10 @@ class Marks {
     };
 
     std::uint8_t flags_in(Range range) const;
-    bool find_and_remove(Range range);
+    bool undo(Range range, bool may_release);
 
     PageMap* map_;
+    const HugePages* huge_pages_;
     Hull marked_;
     Hull kept_from_forks_;
 };

@@ -3,21 +3,13 @@
 namespace pinmalloc::heap {
 namespace {
 
-using State = Span::State;
-
-constexpr std::size_t descriptors_per_call = 4;
-// Bounds on the search for a run of retained and clean spans.
+// Bounds on the search for a run of free spans.
 constexpr unsigned runs_to_try = 4;
 constexpr unsigned longest_run = 16;
-constexpr Pages longest_isolated = Pages::in(1_MiB);
-
-bool is_free(const Span* span) {
-    return span != nullptr && (span->state == State::retained || span->state == State::clean);
-}
 
 }  // namespace
 
-bool PageHeap::prepare() {
+bool PageHeap::add_descriptors() {
     while (unused_count_ < descriptors_per_call) {
         Span* span = arena_.make<Span>();
         if (span == nullptr) return false;
@@ -30,61 +22,36 @@ bool PageHeap::prepare() {
 bool PageHeap::remove_clean(Range range) {
     Span* span = free_span_beginning_at(range.begin);
     if (span == nullptr || span->state != State::clean || span->end != range.end) return false;
-    clean_.remove(span);
+    pool_of(span).remove(span);
     forget(span);
     return true;
 }
 
-PageHeap::Taken PageHeap::take(Pages pages, Bytes alignment, bool only_clean) {
-    Span* first = only_clean ? clean_.best_fit(pages, alignment) : nullptr;
-    const Address place = !only_clean        ? find_place(pages, alignment, first)
-                          : first != nullptr ? first->begin
-                                             : 0;
+PageHeap::Taken PageHeap::take(State state, Pages pages, Bytes alignment) {
+    Span* span = pool(state).best_fit(pages, alignment);
+    if (span == nullptr) return {};
+    return take_at(span, Range::at(align_up(span->begin, alignment), pages.bytes()));
+}
+
+PageHeap::Taken PageHeap::take_run(State state, Pages pages, Bytes alignment) {
+    const Bytes size = pages.bytes() + align_down(alignment - 1, Pages::grain());
+    Address place = 0;
+    Span* first = pool(state).find_among_longest(runs_to_try, [&](const Span* span) {
+        const Span* before = free_span_ending_at(span->begin);
+        const Range run{(before != nullptr ? before : span)->begin, free_until(span)};
+        place = align_up(std::min(span->begin, run.end - size), alignment);
+        return run.size() >= size;
+    });
     if (first == nullptr) return {};
-    const Range range = Range::at(align_up(place, alignment), pages.bytes());
-    while (first->end <= range.begin) first = free_span_beginning_at(first->end);
-    return carve(first, range);
-}
-
-// Retained pages come first: they cost no fault, add nothing to RSS, and may still be registered.
-Address PageHeap::find_place(Pages pages, Bytes alignment, Span*& first) {
-    first = retained_.best_fit(pages, alignment);
-    if (first != nullptr && !spares(first, pages)) return first->begin;
-    if (first == nullptr && pages >= Pages::in(256_KiB)) {
-        const Bytes size = pages.bytes() + align_down(alignment - 1, Pages::grain());
-        Address place = 0;
-        first = retained_.find_among_longest(runs_to_try, [&](const Span* span) {
-            const Span* before = free_span_ending_at(span->begin);
-            const Range run{(before != nullptr ? before : span)->begin, free_until(span)};
-            if (run.size() < size) return false;
-            place = std::min(span->begin, run.end - size);
-            return true;
-        });
-        if (first != nullptr) {
-            if (place < first->begin) first = free_span_ending_at(first->begin);
-            return place;
-        }
-    }
-    Span* clean = clean_.best_fit(pages, alignment);
-    if (clean != nullptr) {
-        if (first != nullptr) spared_ += pages;
-        first = clean;
-    }
-    return first != nullptr ? first->begin : 0;
-}
-
-// If a short span were cut from a big retained buffer, that buffer would come back at another
-// address and lose its registration. So clean pages serve short spans, up to a sixteenth of it.
-bool PageHeap::spares(const Span* retained, Pages pages) {
-    if (pages >= buffer_size) spared_ = {};
-    return retained->pages() >= buffer_size && spared_ + pages < retained->pages() / 16 &&
-           pages < buffer_size;
+    if (place < first->begin) first = free_span_ending_at(first->begin);
+    while (first->end <= place) first = free_span_beginning_at(first->end);
+    return take_at(first, Range::at(place, pages.bytes()));
 }
 
 PageHeap::Taken PageHeap::extend(Span* span, Pages extra) {
     const Range range = Range::at(span->end, extra.bytes());
     if (free_until(span) < range.end) return {};
-    Taken taken = carve(free_span_beginning_at(range.begin), range);
+    Taken taken = take_at(free_span_beginning_at(range.begin), range);
     forget(taken.span);
     span->end = range.end;
     map_->set_ends(span);
@@ -92,17 +59,16 @@ PageHeap::Taken PageHeap::extend(Span* span, Pages extra) {
     return taken;
 }
 
-// Makes one span of `range`, which begins in `first` and lies wholly in free spans.
-PageHeap::Taken PageHeap::carve(Span* first, Range range) {
+PageHeap::Taken PageHeap::take_at(Span* first, Range range) {
     Taken taken;
     for (Span* span = first;;) {
         PINMALLOC_ASSERT(is_free(span) && span->range().overlaps(range));
-        const Range part = span->range().intersection(range);
-        if (span->state == State::retained) {
-            taken.dirty = taken.dirty.hull(part);
-        } else {
+        const Range part{std::max(span->begin, range.begin), std::min(span->end, range.end)};
+        if (span->state == State::clean) {
             taken.clean = taken.clean.hull(part);
             taken.fresh += Pages::in(part.size());
+        } else if (span->state != State::opened) {
+            taken.dirty = taken.dirty.hull(part);
         }
         pool_of(span).remove(span);
         if (span->begin < part.begin) insert(new_span({span->begin, part.begin}, span->state));
@@ -132,6 +98,8 @@ Address PageHeap::free_until(const Span* span) const {
 Span* PageHeap::split(Span* span, Address at) {
     PINMALLOC_ASSERT(!is_free(span) && span->begin < at && at < span->end);
     Span* tail = new_span({at, span->end}, span->state);
+    tail->kind = span->kind;
+    tail->is_dense = span->is_dense;
     span->end = at;
     map_->set_ends(span);
     map_->set_ends(tail);
@@ -149,45 +117,6 @@ void PageHeap::put(Span* span, State state) {
     }
     span->state = state;
     insert(span);
-    if (isolated_count_ != isolated_.size() && is_isolated(span))
-        isolated_[isolated_count_++] = span;
-}
-
-// A slab that outlives its neighbours leaves a short retained span among released pages. If those
-// stayed, they would come to fill the budget, and keep every frame from having a huge page again.
-bool PageHeap::is_isolated(const Span* span) const {
-    if (span->state != State::retained || span->pages() > longest_isolated) return false;
-    const Span* before = free_span_ending_at(span->begin);
-    const Span* after = free_span_beginning_at(span->end);
-    return before != nullptr && after != nullptr;  // A retained one would have merged with it.
-}
-
-Span* PageHeap::take_isolated() {
-    while (isolated_count_ != 0) {
-        Span* span = isolated_[--isolated_count_];
-        if (!is_isolated(span)) continue;
-        retained_.remove(span);
-        span->state = State::releasing;
-        return span;
-    }
-    return nullptr;
-}
-
-Span* PageHeap::take_retained(Pages pages) {
-    Span* span = retained_.longest();
-    if (span == nullptr) return nullptr;
-    const Bytes size = std::min(span->pages(), Pages::to_hold(pages.bytes())).bytes();
-    span = carve(span, {span->end - size, span->end}).span;
-    span->state = State::releasing;
-    return span;
-}
-
-Span* PageHeap::take_clean() {
-    Span* span = clean_.longest();
-    if (span == nullptr) return nullptr;
-    clean_.remove(span);
-    span->state = State::unmapping;
-    return span;
 }
 
 Range PageHeap::with_clean_neighbours(const Span* span) const {
@@ -201,10 +130,10 @@ Range PageHeap::with_clean_neighbours(const Span* span) const {
 
 void PageHeap::widen(Span* span, Range range) {
     if (range.begin < span->begin) {
-        forget(carve(free_span_ending_at(span->begin), {range.begin, span->begin}).span);
+        forget(take_at(free_span_ending_at(span->begin), {range.begin, span->begin}).span);
     }
     if (range.end > span->end) {
-        forget(carve(free_span_beginning_at(span->end), {span->end, range.end}).span);
+        forget(take_at(free_span_beginning_at(span->end), {span->end, range.end}).span);
     }
     span->begin = range.begin;
     span->end = range.end;
@@ -212,10 +141,25 @@ void PageHeap::widen(Span* span, Range range) {
 }
 
 void PageHeap::forget(Span* span) {
-    PINMALLOC_ASSERT(!span->excess);
     span->state = State::unused;
     unused_.push_front(span);
     ++unused_count_;
+}
+
+void PageHeap::check() const {
+    if constexpr (!assertions_enabled) return;
+    for (const FreeSpans& spans : pools_) {
+        Pages sum;
+        spans.for_each([&](const Span* span) {
+            const Span* next = free_span_beginning_at(span->end);
+            PINMALLOC_ASSERT(is_own_and_free(span) && &pool(span->state) == &spans);
+            PINMALLOC_ASSERT(map_->span(span->begin) == span && map_->span(span->end - 1) == span);
+            PINMALLOC_ASSERT(map_->tag(span->begin) == 0 && map_->slab(span->begin) == nullptr);
+            PINMALLOC_ASSERT(next == nullptr || next->state != span->state);
+            sum += span->pages();
+        });
+        PINMALLOC_ASSERT(sum == spans.total());
+    }
 }
 
 // The node comes first: the rest of another page heap's span may be changing.

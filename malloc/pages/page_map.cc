@@ -9,18 +9,6 @@ bool PageMap::add_mapping(Range range) {
     return true;
 }
 
-void PageMap::set_slab(Range range, Slab* slab) {
-    for_each_page(range, [&](Address page) { slabs_.set(page, slab); });
-}
-
-void PageMap::set_tag(Range range, Tag tag) {
-    for_each_page(range, [&](Address page) { tags_.set(page, tag); });
-}
-
-void PageMap::set_flags(Range range, std::uint8_t flags) {
-    for_each_page(range, [&](Address page) { flags_.set(page, flags); });
-}
-
 bool PageMap::add_flags(Range range, std::uint8_t flags) {
     bool found = false;
     for_each_mapped_page(range, [&](Address page) {

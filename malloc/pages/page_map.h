@@ -45,9 +45,9 @@ class PageMap {
         spans_.set(span->begin, span);
         spans_.set(span->end - 1, span);
     }
-    void set_slab(Range range, Slab* slab);
-    void set_tag(Range range, Tag tag);
-    void set_flags(Range range, std::uint8_t flags);
+    void set_slab(Range range, Slab* slab) { slabs_.fill(range, slab); }
+    void set_tag(Range range, Tag tag) { tags_.fill(range, tag); }
+    void set_flags(Range range, std::uint8_t flags) { flags_.fill(range, flags); }
     // Touches only the pages that the heap has mapped, and says whether there were any.
     bool add_flags(Range range, std::uint8_t flags);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <compare>
 
-#include "base/units.h"
+#include "malloc/system/address_space.h"
 
 namespace pinmalloc::heap {
 
@@ -43,6 +43,11 @@ void for_each_page(Range range, Visit visit) {
         visit(at);
     }
 }
+
+constexpr Pages frame_pages = Pages::in(frame_size);
+
+// From this size on, glibc gives every block a mapping of its own, and unmaps it when it is freed.
+constexpr Pages always_mapped_by_glibc = Pages::in(32_MiB);
 
 // No request beyond this can succeed, and no sum of a few smaller ones overflows.
 constexpr Bytes largest_request = Bytes{1} << 46;

@@ -4,65 +4,77 @@
 
 namespace pinmalloc::heap {
 
+// The longest spans go first, as each costs a report and a system call. Of a span that is longer
+// than need be, whole frames at its end go, since allocation prefers the beginning. A big buffer
+// goes whole: a part has lost its registration all the same, and would stand beside the next one.
+Pages Heap::Node::give_up(Pages wanted) {
+    Pages given;
+    for (const State state : {State::retained, State::opened}) {
+        while (given < wanted && pages.total(state) && pages.prepare()) {
+            Span* span = pages.pool(state).longest();
+            const Range all = span->range();
+            const Bytes size = Pages::to_hold((wanted - given).bytes()).bytes();
+            const Address end = align_down(all.end, frame_size);
+            Range range{end - align_up(size, frame_size), end};
+            if (!all.contains(range) || range.empty())
+                range = {all.end - std::min(size, all.size()), all.end};
+            if (span->pages() >= always_mapped_by_glibc &&
+                ((anyone_subscribed() && !retention.is_tuned()) ||
+                 Pages::in(all.size() - range.size()) < always_mapped_by_glibc)) {
+                range = all;
+            }
+            pages.put(pages.take_at(span, range).span, State::unwanted);
+            given += Pages::in(range.size());
+        }
+    }
+    return given;
+}
+
 // A batch of spans on their way to the kernel. They are taken all at once, so no thread can be
 // handed their pages, and a handler's own frees wait for a later batch.
 class Heap::Release {
   public:
     explicit Release(Heap& heap) : heap_(heap), growth_(heap.growth_) {}
 
-    void take_marked() {
+    // Takes all that is unwanted or marked, once `choose(node)` has added to it.
+    template <typename Choose>
+    void take(Choose choose) {
         heap_.for_each_node([&](Node& node) {
-            const Locked locked(node.mutex);
+            choose(node);
+            take_pool(node, State::unwanted, State::releasing, SIZE_MAX);
             while (Span* span = node.marked.pop_front()) spans_.push_back(span);
-            node.marked_pages = {};
-            heap_.report_levels(node, true);
+            node.retention.note_level(node.retained());
         });
-    }
-
-    // From the nodes that retain most.
-    void take_retained(Pages pages, std::size_t most_spans = SIZE_MAX) {
-        const std::size_t spans_for_the_longest = most_spans / 2;
-        while (pages && most_spans > 0) {
-            Node* node = fullest_node();
-            if (node == nullptr) return;
-            const Locked locked(node->mutex);
-            PageHeap& heap = node->pages;
-            while (pages && most_spans > 0 && heap.retained()) {
-                Span* span = most_spans > spans_for_the_longest ? heap.take_isolated() : nullptr;
-                // With no descriptor for a split, whole spans go.
-                if (span == nullptr)
-                    span = heap.take_retained(heap.prepare() ? pages : heap.retained());
-                pages -= span->pages();
-                --most_spans;
-                spans_.push_back(span);
-            }
-            heap_.report_levels(*node, true);
-        }
     }
 
     void take_clean() {
         heap_.for_each_node([&](Node& node) {
-            const Locked locked(node.mutex);
-            for (std::size_t room = AddressSpace::most_holes; room > 0; --room) {
-                Span* span = node.pages.take_clean();
-                if (span == nullptr) break;
-                spans_.push_back(span);
-            }
+            take_pool(node, State::clean, State::unmapping, AddressSpace::most_holes);
         });
+    }
+
+    // Handlers may then let go of the pins that would keep a huge page whole.
+    void announce() {
+        bool is_held_up = false;
+        for (const Span* span : spans_) is_held_up |= releasable(span) != span->range();
+        if (!is_held_up) return;
+        for (const Span* span : spans_) report_around(span->range(), [](Range) {});
+        has_pins_.reset();
     }
 
     // A free run under `shortest_hole` keeps its addresses, since a hole costs a kernel mapping.
     bool run(Bytes shortest_hole) {
         bool any = false;
         while (Span* span = spans_.pop_front()) {
-            const Pages backed = span->state == Span::State::unmapping ? Pages{} : span->pages();
-            const Method method = plan(span, shortest_hole);
-            PINMALLOC_ASSERT(!heap_.node_of(span).mutex.held());
-            const Outcome outcome = method == Method::keep
-                                        ? Outcome::clean
-                                        : report_around(span->range(), [&](Range all) {
-                                              return carry_out(method, span, all);
-                                          });
+            span = cut_to(span, releasable(span));
+            if (span == nullptr) continue;
+            const Pages backed = span->state == State::unmapping ? Pages{} : span->pages();
+            const bool unmaps = plan_to_unmap(span, shortest_hole);
+            growth_.huge_pages.take_back(span->range());  // Or khugepaged would fill them in again.
+            const Outcome outcome =
+                !unmaps && !backed
+                    ? Outcome::clean
+                    : report_around(span->range(), [&](Range) { return carry_out(span, unmaps); });
             put_back(span, outcome, backed);
             any |= outcome != Outcome::refused;
         }
@@ -70,54 +82,64 @@ class Heap::Release {
     }
 
     // Where address space is limited, the program's own mappings and its forks need it too.
-    bool run() { return !spans_.empty() && run(os::address_space_is_scarce() ? 512_KiB : 32_MiB); }
+    bool run() {
+        return !spans_.empty() &&
+               run(os::address_space_is_scarce() ? 512_KiB : always_mapped_by_glibc.bytes());
+    }
 
   private:
-    enum class Method { keep, discard, unmap };
     enum class Outcome { clean, unmapped, refused };
 
-    Node* fullest_node() {
-        Node* fullest = nullptr;
-        Pages most;
-        heap_.for_each_node([&](Node& node) {
-            const Locked locked(node.mutex);
-            if (node.pages.retained() <= most) return;
-            most = node.pages.retained();
-            fullest = &node;
-        });
-        return fullest;
+    void take_pool(Node& node, State from, State to, std::size_t most) {
+        for (Span* span; most > 0 && (span = node.pages.pool(from).longest()) != nullptr; --most) {
+            node.pages.remove(span, to);
+            spans_.push_back(span);
+        }
     }
 
-    Method plan(Span* span, Bytes shortest_hole) {
+    // A pinned huge page cannot be split. Releasing a part of it would free nothing, and filling
+    // that part again would take it twice. Nothing tells which pages are pinned.
+    Range releasable(const Span* span) {
+        const Range whole = growth_.huge_pages.without_partial(span->range());
+        if (span->state != State::releasing || whole == span->range()) return span->range();
+        if (!has_pins_) has_pins_ = os::has_pins();
+        return *has_pins_ ? whole : span->range();
+    }
+
+    // What lies outside `range` stays retained.
+    Span* cut_to(Span* span, Range range) {
+        if (range == span->range()) return span;
         Node& node = heap_.node_of(span);
         const Locked locked(node.mutex);
-        node.huge_pages.before_release(span->range());
-        const Range run =
-            node.pages.prepare() ? node.pages.with_clean_neighbours(span) : span->range();
-        if (growth_.should_unmap(run, shortest_hole)) {
-            node.pages.widen(span, run);
-            return Method::unmap;
-        }
-        if (span->state == Span::State::unmapping) return Method::keep;
-        if (span->state == Span::State::marked) return Method::discard;
-        // A huge page may have made the clean pages beside this span resident too.
-        const Range frames{align_down(span->begin, huge_page_size),
-                           align_up(span->end, huge_page_size)};
-        node.pages.widen(span, run.intersection(frames));
-        // khugepaged would fill in a frame that is still partly in use.
-        if (span->begin != frames.begin)
-            growth_.advice.set(Range::at(frames.begin, huge_page_size), false);
-        if (span->end != frames.end)
-            growth_.advice.set({frames.end - huge_page_size, frames.end}, false);
-        return Method::discard;
+        if (range.empty() || !node.pages.prepare()) return keep(node, span), nullptr;
+        if (range.end < span->end) keep(node, node.pages.split(span, range.end));
+        if (range.begin > span->begin)
+            keep(node, std::exchange(span, node.pages.split(span, range.begin)));
+        return span;
     }
 
-    Outcome carry_out(Method method, const Span* span, Range range) {
-        if (method == Method::unmap && unmap(range)) return Outcome::unmapped;
+    static void keep(Node& node, Span* span) {
+        node.pages.put(span, State::retained);
+        node.retention.note_refusal(node.retained());
+    }
+
+    bool plan_to_unmap(Span* span, Bytes shortest_hole) {
+        Node& node = heap_.node_of(span);
+        const Locked locked(node.mutex);
+        const Range run =
+            node.pages.prepare() ? node.pages.with_clean_neighbours(span) : span->range();
+        if (!growth_.should_unmap(run, shortest_hole)) return false;
+        node.pages.widen(span, run);
+        return true;
+    }
+
+    Outcome carry_out(const Span* span, bool unmaps) {
+        const Range range = span->range();
+        if (unmaps && unmap(range)) return Outcome::unmapped;
         const bool discarded = os::discard(range);
-        if (span->state == Span::State::marked) {
+        if (span->state == State::marked) {
             if (!os::map_afresh(range)) return Outcome::refused;
-            growth_.advice.repeat(range);
+            growth_.huge_pages.repeat(range);
             return Outcome::clean;
         }
         if (discarded) return Outcome::clean;
@@ -128,84 +150,106 @@ class Heap::Release {
 
     bool unmap(Range range) {
         heap_.map_->set_flags(range, 0);  // The addresses may be reused right after the call.
-        return os::unmap(range);
+        if (os::unmap(range)) return true;
+        heap_.map_->set_flags(range, PageMap::mapped_flag);
+        return false;
     }
 
     void put_back(Span* span, Outcome outcome, Pages backed) {
+        const bool marked = span->state == State::marked;
+        // Its pages may be anything now, so it stays out of use for good.
+        if (marked && outcome == Outcome::refused) return;
+        if (marked && outcome == Outcome::clean)
+            heap_.map_->set_flags(span->range(), PageMap::mapped_flag);
         Node& node = heap_.node_of(span);
         const Locked locked(node.mutex);
-        const Pages pages = span->pages();
-        const bool marked = span->state == Span::State::marked;
-        if (outcome != Outcome::unmapped)
-            heap_.map_->set_flags(span->range(), PageMap::mapped_flag);
-        switch (outcome) {
-            case Outcome::clean: node.pages.put(span, Span::State::clean); break;
-            case Outcome::unmapped:
-                growth_.note_unmapped(span->range());
-                node.pages.forget(span);
-                break;
-            case Outcome::refused:
-                // Its pages may be anything now, so it stays out of use for good.
-                if (marked) return;
-                node.pages.put(span, Span::State::retained);
-                heap_.report_levels(node, true);
-                return heap_.budget_.note_refused(pages);
-        }
+        if (outcome == Outcome::refused) return keep(node, span);
         node.released += backed.bytes();
-        // No budget would have kept a marked span.
-        if (backed && !marked) heap_.budget_.note_released(backed);
+        if (outcome == Outcome::clean) return node.pages.put(span, State::clean);
+        growth_.note_unmapped(span->range());
+        node.pages.forget(span);
     }
 
     Heap& heap_;
     Growth& growth_;
     SpanList spans_;
+    std::optional<bool> has_pins_;
 };
 
-void Heap::release_surplus() {
-    if (!has_surplus()) return;
+void Heap::settle() {
+    if (is_reviewing_.exchange(true, std::memory_order_acquire)) return;
+    const Time now = machine_.now();
+    review(now);
+    is_reviewing_.store(false, std::memory_order_release);
     Release release(*this);
-    release.take_marked();
-    const auto [pages, most_spans] = budget_.surplus();
-    release.take_retained(pages, most_spans);
+    release.take([&](Node& node) {
+        if (const Pages surplus = node.retention.surplus(node.retained()))
+            node.retention.note_released(node.give_up(surplus), now);
+    });
     release.run();
 }
 
 bool Heap::release_all_but(Pages kept) {
-    Release release(*this);
     put(caches_.take_all());
-    release.take_marked();
-    release.take_retained(Pages::in(usage().retained) - kept);
+    Release release(*this);
+    release.take([&](Node& node) {
+        node.pages.check();
+        node.give_up(node.retained() - kept);
+        kept -= node.retained();
+    });
+    release.announce();
     return release.run();
 }
 
-bool Heap::release_part(const Span& slab, Range pages) {
-    PINMALLOC_ASSERT(slab.state == Span::State::slab && slab.range().contains(pages));
+void Heap::release_loans() {
+    if (is_tuned_ || Time(due_) == Time::max()) return;
+    put(caches_.take_all());
+    Release release(*this);
+    release.take([&](Node& node) { node.give_up(node.retained() - node.retention.like_glibc()); });
+    release.run();
+}
+
+void Heap::release_everything() {
+    if (never_releases()) return settle();
+    put(caches_.take_all());
+    Release release(*this);
+    release.take([&](Node& node) { node.give_up(node.retained()); });
+    release.announce();
+    release.run(0);
+    // This comes second, since marked spans may only now have become clean ones.
+    release.take_clean();
+    release.run(0);
+}
+
+bool Heap::release_part(const Span& slab, Range pages, bool has_pins) {
+    PINMALLOC_ASSERT(slab.state == State::slab && slab.range().contains(pages));
     // A mark may be there for a live block's sake, and locked pages go only with their mapping.
     if (marks_.any(pages) || os::is_locked(pages.begin)) return false;
-    Node& node = node_of(&slab);
-    {
-        const Locked locked(node.mutex);
-        node.huge_pages.before_release(pages);
-        // khugepaged would fill the frames in again.
-        growth_.advice.set(
-            {align_down(pages.begin, huge_page_size), align_up(pages.end, huge_page_size)}, false);
-    }
+    if (has_pins && huge_pages().without_partial(pages) != pages) return false;
+    huge_pages().take_back(pages);
     if (!report_around(pages, os::discard)) return false;
+    Node& node = node_of(&slab);
     const Locked locked(node.mutex);
     node.released += pages.size();
     return true;
 }
 
-void Heap::release_everything() {
-    if (!budget_.is_automatic()) return;
-    Release release(*this);
-    put(caches_.take_all());
-    release.take_marked();
-    release.take_retained(Pages::in(usage().retained));
-    release.run(0);
-    // This comes second, since marked spans may only now have become clean ones.
-    release.take_clean();
-    release.run(0);
+bool Heap::may_release_block(const Span* span) const {
+    return !is_tuned_ || span->pages() >= released_from_;
+}
+
+void Heap::release_block(Span* span, void (*unmap)(Range, void*), void* context) {
+    const Range range = span->range();
+    Node& node = node_of(span);
+    {
+        const Locked locked(node.mutex);
+        count_out(node, span);
+        node.released += range.size();
+        node.pages.forget(span);
+    }
+    huge_pages().take_back(range);
+    report_around(range, [&](Range) { unmap(range, context); });
+    growth_.note_unmapped(range);
 }
 
 }  // namespace pinmalloc::heap

@@ -8,65 +8,87 @@ namespace {
 using namespace std::chrono_literals;
 
 // Memory that comes back later than this was not missed.
-constexpr Retention::Time memory_span = 120s;
-
-constexpr unsigned round_trips_of_a_habit = 2;
+constexpr Retention::Time memory_span = 60s;
+// A loan ends within a second, or at this rate, so that no single call has to release it all.
+constexpr Pages least_taken_back_per_second = Pages::in(1_GiB);
+// With less, a heap that shrinks and grows a little would release at each turn.
+constexpr Pages always_kept = Pages::in(1_MiB);
+// Retained pages seldom lie as the next request would have them. This much may stand beside fresh
+// ones, and an eighth of what is in use.
+constexpr Pages slack = Pages::in(16_MiB);
 
 }  // namespace
 
-Pages Retention::spare(Bytes free, Bytes used, Pages own) {
-    const double share =
-        static_cast<double>(own.bytes()) / static_cast<double>(std::max<Bytes>(used, 1));
-    const double bytes = static_cast<double>(free) / 4 * std::clamp(share, 1.0 / 256, 0.5);
-    return std::max(least_spare, Pages::in(static_cast<Bytes>(bytes)));
+// glibc leaves twice the longest such block at the top of its heap.
+void Retention::note_block_freed(Pages block) {
+    if (block < always_mapped_by_glibc)
+        like_glibc_ = std::max(like_glibc_, std::min(block * 2, allowance + frame_pages));
 }
 
-void Retention::note_levels(Levels levels) {
-    peak_used_ = std::max(peak_used_, levels.used);
-    lowest_retained_ = std::min(lowest_retained_, levels.retained);
-    highest_retained_ = std::max(highest_retained_, levels.retained);
+void Retention::note_level(Pages retained) {
+    lowest_ = std::min(lowest_, retained);
+    highest_ = std::max(highest_, retained);
+    refused_ = std::min(refused_, retained * 2);
 }
 
 void Retention::note_fresh(Pages pages, Time now) {
-    if (now - last_release_ > memory_span) {
-        released_ = {};
-        round_trips_ = 0;
-        cut_period_start_ = {};
-    }
+    if (now - last_release_ > memory_span) released_ = {};
     const Pages missed = std::min(released_, pages);
     if (!missed) return;
     released_ -= missed;
-    if (std::exchange(released_last_, false)) ++round_trips_;
-    const bool is_habit = round_trips_ >= round_trips_of_a_habit;
-    if (is_habit && cut_period_start_ != Time{}) {
-        longest_cycle_ = std::min(now - std::exchange(cut_period_start_, {}), memory_span);
-    }
-    // Twice as much, since retained pages seldom lie as the next request would have them.
-    (is_habit ? earned_ : on_trial_) += missed * 2;
-    period_start_ = now;
+    loan_ += missed;
+    unneeded_ = lowest_ = {};
+    highest_ = std::max(highest_, loan_);
 }
 
 void Retention::note_released(Pages pages, Time now) {
     released_ += pages;
-    released_last_ = true;
     last_release_ = now;
 }
 
-void Retention::review(Pages retained, Time now) {
-    if (now < next_review()) return;
-    const Pages needed = highest_retained_ - lowest_retained_;
-    const Pages cut = earned_ - needed;
-    if (cut > earned_ / 2 && cut_period_start_ == Time{}) cut_period_start_ = period_start_;
-    earned_ -= cut;
-    on_trial_ = std::min(on_trial_, needed);
-    period_start_ = now;
-    lowest_retained_ = highest_retained_ = retained;
+void Retention::note_refusal(Pages retained) {
+    refused_ = {};
+    const Pages left = retained - allowed();
+    refused_ = left ? left + std::max(left / 8, always_kept) : Pages{};
 }
 
-Pages Retention::budget(Pages used) const {
-    // Near the peak, retained pages that fit no request would only raise that peak.
-    const Pages footprint_limit = peak_used_ + peak_used_ / 4 + allowance / 4;
-    return std::min(allowance + earned_ + std::min(on_trial_, used), footprint_limit - used);
+bool Retention::pass_time(Pages retained, Time now) {
+    const Time elapsed = std::min<Time>(now - std::exchange(last_call_, now), 1s);
+    if (now - period_start_ >= period) {
+        loan_ = std::min(loan_, highest_);
+        unneeded_ = loan_ - (highest_ - lowest_);
+        refused_ = {};
+        period_start_ = now;
+        lowest_ = highest_ = retained;
+    } else {
+        const Pages due = std::max(least_taken_back_per_second, loan_) * elapsed.count() / 1000;
+        loan_ -= std::min(due, unneeded_);
+        unneeded_ -= due;
+    }
+    return static_cast<bool>(unneeded_);
+}
+
+Pages Retention::like_glibc() const { return always_kept + like_glibc_; }
+
+Pages Retention::wanted(unsigned nodes) const {
+    if (highest_ <= like_glibc()) return {};
+    return std::min(allowance / nodes + loan_, highest_ * 2 + loan_);
+}
+
+Pages Retention::allowed() const {
+    const Pages by_policy = std::max(like_glibc(), std::min(unquestioned() + loan_, limits_.share));
+    return std::min(std::max(by_policy, limits_.least), limits_.most) + refused_;
+}
+
+// Going a little lower turns a stream of small releases into a few large ones.
+Pages Retention::surplus(Pages retained) const {
+    const Pages kept = allowed();
+    return retained > kept ? retained - kept + std::min(kept - refused_, allowance) / 4 : Pages{};
+}
+
+Pages Retention::displaced(Pages fresh, Pages retained, Pages used) const {
+    const Pages excess = retained - std::max(slack + used / 8, limits_.least) - refused_;
+    return excess ? std::max(std::min(fresh, excess), frame_pages) : Pages{};
 }
 
 }  // namespace pinmalloc::heap

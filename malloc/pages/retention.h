@@ -6,65 +6,63 @@
 
 namespace pinmalloc::heap {
 
-// How much free memory the heap keeps. What the program takes back again and again stays, with its
-// registrations; what it used once or twice goes back. Pure policy: it is told what happened, and
-// when.
+// How much free memory one node keeps. Pure policy: it is told what happened, and when.
+//
+// What glibc would keep stays in any case. Up to the allowance stays if the job has room for it.
+// More is a loan: it is granted when released memory has been taken back, and ends when a whole
+// period has not needed it.
 class Retention {
   public:
     using Time = std::chrono::milliseconds;
 
-    struct Levels {
-        Pages used;
-        Pages retained;
-    };
-
-    // Kept for any program, without having been earned.
     static constexpr Pages allowance = Pages::in(32_MiB);
+    static constexpr Time period = std::chrono::milliseconds(1500);
 
-    // Kept however short of memory the job is, or each free would be a release.
-    static constexpr Pages least_spare = Pages::in(4_MiB);
+    struct Limits {
+        Pages least;  // These two are the user's.
+        Pages most;
+        Pages share;         // Of the job's room.
+        unsigned nodes = 1;  // That share the allowance.
+    };
+    void set_limits(Limits limits) { limits_ = limits; }
 
-    // The most that a process with a footprint of `own` may keep, under a limit with so much `free`
-    // and `used` by all. A rank that waits in a barrier cannot give anything back, so all ranks
-    // together keep a quarter of what is free at most, and no single one over an eighth.
-    static Pages spare(Bytes free, Bytes used, Pages own);
-
-    void note_levels(Levels levels);
-    // An allocation had to use pages that were not retained.
+    void note_block_freed(Pages block);
+    void note_level(Pages retained);
     void note_fresh(Pages pages, Time now);
     void note_released(Pages pages, Time now);
+    // The kernel did not take all of the surplus, so it is offered again only once it has grown.
+    void note_refusal(Pages retained);
+    // Returns whether a loan is being taken back, which needs another call soon.
+    bool pass_time(Pages retained, Time now);
 
-    // When the budget is next checked against what the program needed; never if none was earned.
-    Time next_review() const {
-        return earned_ + on_trial_ ? period_start_ + period() : Time::max();
-    }
-    void review(Pages retained, Time now);
-
-    Pages budget(Pages used) const;
+    // Up to this level, nobody asks whether retained pages were, or will be, used densely.
+    Pages unquestioned() const { return allowance / limits_.nodes; }
+    Pages like_glibc() const;
+    bool is_tuned() const { return static_cast<bool>(limits_.least); }
+    bool has_loan() const { return static_cast<bool>(loan_); }
+    // What it would keep if the job had room; or nothing, if that is no more than glibc would.
+    Pages wanted(unsigned nodes) const;
+    Pages surplus(Pages retained) const;
+    // What must go for so many fresh pages, so that retention does not raise the peak.
+    Pages displaced(Pages fresh, Pages retained, Pages used) const;
 
   private:
-    Time period() const { return std::max<Time>(std::chrono::seconds(1), 2 * longest_cycle_); }
+    Pages allowed() const;
 
-    Pages earned_;
-    // Earned before there was a habit. It counts only up to the memory in use, which bounds the
-    // loss.
-    Pages on_trial_;
-    Pages peak_used_;
+    Limits limits_;
+    Pages like_glibc_;
+    Pages refused_;
 
+    Pages loan_;
+    Pages unneeded_;  // The part of the loan that is being taken back.
     // Pages are counted, not followed one by one: any fresh page takes back a released one.
     Pages released_;
-    // How often releasing was followed by taking back. Once may be chance; twice is a habit.
-    unsigned round_trips_ = 0;
-    bool released_last_ = false;
     Time last_release_{};
 
-    // The swing of retained memory in this period is how much of it the program has used.
+    Time last_call_{};
     Time period_start_{};
-    Pages lowest_retained_;
-    Pages highest_retained_;
-    // A budget that was cut and then missed shows that the program's cycle is longer than a period.
-    Time longest_cycle_{};
-    Time cut_period_start_{};
+    Pages lowest_;  // Of the retained pages, in this period.
+    Pages highest_;
 };
 
 }  // namespace pinmalloc::heap

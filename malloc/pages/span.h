@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 
 #include "base/list.h"
@@ -18,9 +17,11 @@ struct alignas(64) Span {
         slab,       // Small blocks of one size.
         cached,     // Free, and in a per-CPU cache or on its way from one.
         retained,   // Free, and backed by memory.
-        clean,      // Free, and reads as zero.
+        unwanted,   // The same, but only until the next moment at which the heap may release.
+        opened,     // Free and reads as zero, but shares a huge page with pages in use.
+        clean,      // Free, reads as zero, and takes no memory.
         marked,     // Free, but has a mark that only a fresh mapping takes off.
-        releasing,  // Was retained, and is out of everybody's reach.
+        releasing,  // Was backed by memory, and is out of everybody's reach.
         unmapping,  // The same, but was clean.
     };
 
@@ -36,10 +37,10 @@ struct alignas(64) Span {
     Relaxed<State> state;
     std::uint8_t node = 0;     // A descriptor belongs to one page heap for good.
     std::uint16_t offset = 0;  // Where in the first page a large block begins.
+    std::uint8_t kind = 0;     // As which kind of block Density counts it.
+    bool is_dense = false;     // Whether Density took it for one that will be filled.
     // What the program last asked of this block. The rest may be room to grow.
     Bytes requested = 0;
-    Pages excess;  // By which a per-CPU cache's span was too long for this block.
-    std::atomic<std::size_t>* lender = nullptr;  // That cache's sum of those.
 };
 
 static_assert(sizeof(Span) == 64);

@@ -156,7 +156,7 @@ Address PoolHeap::take_small(PoolBin* bin, SizeClass size_class) {
 
 Span* PoolHeap::take_span(Pages pages, Bytes alignment) {
     if (!pages_.prepare()) return nullptr;
-    Span* span = pages_.take(pages, std::max(alignment, Pages::size)).span;
+    Span* span = pages_.take(Span::State::clean, pages, std::max(alignment, Pages::size)).span;
     if (span != nullptr) used_ += pages;
     return span;
 }

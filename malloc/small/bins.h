@@ -10,11 +10,14 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 
 #include "base/relaxed.h"
 #include "malloc/small/tags.h"
 
 namespace pinmalloc::heap {
+
+class SpanCache;
 
 // A size class, or the bin for blocks that this thread may not reuse.
 using Bin = std::size_t;
@@ -150,7 +153,12 @@ struct Bins {
     unsigned left_to_send_home = 0;
     Bytes size_limit = 0;
     Bytes guarded_size_limit = 0;
-    Bytes ration = 0;  // At most `largest_small_block`.
+    Bytes ration = 0;            // At most `largest_small_block`.
+    SpanCache* spans = nullptr;  // Of the processor on which the thread last freed a large block.
+    // Only frees that leave the fastest path count. See meter_frees().
+    int frees_until_clock = 0;
+    int frees_per_clock = 0;
+    std::chrono::milliseconds last_clock{};
 };
 
 struct BinsWithSlots : Bins {

@@ -61,12 +61,14 @@ Slab* SlabHeap::make_slab(SizeClass size_class) {
     if (slab == nullptr) return nullptr;
     const Pages pages = slab_pages(size_class, classes_[size_class].slab_count);
     lock.unlock();  // The page heap may have to call the kernel.
-    const Span* span = process_heap.allocate_slab(Pages::to_hold(pages.bytes()));
+    const Use use = block_size(size_class) <= 6_KiB ? Use::full_slab : Use::slab;
+    Span* span = process_heap.allocate({.pages = Pages::to_hold(pages.bytes()), .use = use}).span;
     lock.lock();
     if (span == nullptr) {
         recycle_record(slab);
         return nullptr;
     }
+    span->state = Span::State::slab;
     slab->format(span->range(), size_class);
     slab->owner.store(this, std::memory_order_relaxed);
     page_map.set_slab(span->range(), slab);

@@ -15,7 +15,10 @@ namespace pinmalloc::heap {
 class EmptiedSpans : Immovable {
   public:
     ~EmptiedSpans() {
-        while (Span* span = spans_.pop_front()) process_heap.free_slab(span);
+        while (Span* span = spans_.pop_front()) {
+            span->state = Span::State::cached;
+            process_heap.free(span);
+        }
     }
 
     void add(Span* span) {

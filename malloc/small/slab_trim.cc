@@ -35,7 +35,14 @@ void SlabTrim::spare_if_in_handler(std::span<const Address> blocks) {
 
 bool SlabTrim::any_is_touched(Range pages) {
     if (!residency_) residency_.emplace();
-    return residency_->touched_bytes(pages) != 0;
+    while (!pages.empty() && !residency_->is_touched(pages.begin, pages.end))
+        pages.begin += page_size();
+    return !pages.empty();
+}
+
+bool SlabTrim::has_pins() {
+    if (!has_pins_) has_pins_ = os::has_pins();
+    return *has_pins_;
 }
 
 // The lock is let go for each slab, so a list is turned round once, instead of being walked. That
@@ -77,7 +84,7 @@ bool SlabHeap::release_free_pages(Slab* slab, SlabTrim& trim) {
 
     bool any = false;
     blocks.for_each_run_of_pages([&](Range run) {
-        if (trim.any_is_touched(run)) any |= process_heap.release_part(span, run);
+        if (trim.any_is_touched(run)) any |= process_heap.release_part(span, run, trim.has_pins());
     });
     put_back(blocks);
     lock.lock();

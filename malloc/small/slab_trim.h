@@ -24,6 +24,7 @@ class SlabTrim : Immovable {
 
     // Releasing untouched pages would gain nothing, and every trim would report them again.
     bool any_is_touched(Range pages);
+    bool has_pins();
 
   private:
     void spare_if_in_handler(std::span<const Address> blocks);
@@ -31,6 +32,7 @@ class SlabTrim : Immovable {
     static inline PINMALLOC_THREAD_LOCAL SlabTrim* on_this_thread_ = nullptr;
     PerClass<bool> spared_{};
     std::optional<Residency> residency_;
+    std::optional<bool> has_pins_;
 };
 
 }  // namespace pinmalloc::heap

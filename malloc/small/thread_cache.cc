@@ -196,6 +196,8 @@ void ThreadCache::start(SlabHeap& heap, Tag closing, EmptiedSpans& emptied) {
     remove_marks();
     const bool keeps_node = heap_ == nullptr || heap_->node() == heap.node();
     heap_ = &heap;
+    spans = nullptr;
+    frees_until_clock = frees_per_clock = 0;
     left_to_send_home = blocks_sent_home_before_reuse;
     for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
         if (!keeps_node) flush_all_but(size_class, 0, emptied);
@@ -266,8 +268,15 @@ void ThreadCache::go_idle() {
     state_.store(State::idle, std::memory_order_relaxed);
 }
 
-void ThreadCache::close_to_frees(Tag closing) {
-    for (Tag& tag : accepted) std::atomic_ref(tag).store(tag | closing, std::memory_order_relaxed);
+void ThreadCache::close_to_frees() {
+    for (Tag& tag : accepted) std::atomic_ref(tag).store(no_tag, std::memory_order_relaxed);
+}
+
+void ThreadCache::open_to_frees(Tag closing) {
+    if (state() != State::active) return;
+    for (SizeClass size_class = 0; size_class < class_count; ++size_class)
+        std::atomic_ref(accepted[size_class])
+            .store(heap_->tag_for(size_class) | closing, std::memory_order_relaxed);
 }
 
 void ThreadCache::add_counts(SlabCounts& counts) {

@@ -48,7 +48,9 @@ class ThreadCache : public BinsWithSlots {
     bool mark_bins();
     void drain_marked_bins(EmptiedSpans& emptied);
     void go_idle();
-    void close_to_frees(Tag closing = no_tag);
+    void close_to_frees();
+    // Changes the `closing` of a cache that is active.
+    void open_to_frees(Tag closing);
 
     // Counts the blocks in the bins as free.
     void add_counts(SlabCounts& counts);

@@ -39,6 +39,8 @@ constinit Opening opening{.size_limit = largest_small_block + 1};
 
 constinit std::atomic<Time> last_sweep{};
 
+Tag closing() { return opening.closing | (frees_are_metered ? guard_flag : 0); }
+
 // A lone thread needs no sweeps.
 void count_running(int change) {
     running_count += change;
@@ -65,7 +67,7 @@ void start(ThreadCache& cache, unsigned node, EmptiedSpans& emptied) {
     }
     cache.size_limit = opening.size_limit;
     cache.guarded_size_limit = opening.guarded_size_limit;
-    cache.start(*heap, opening.closing, emptied);
+    cache.start(*heap, closing(), emptied);
 }
 
 // An owner reads its limits and its tags without synchronisation, and is right with either value.
@@ -76,7 +78,7 @@ void narrow_to(Opening narrower) {
         for (ThreadCache* cache : *list) {
             std::atomic_ref(cache->size_limit).store(0);
             std::atomic_ref(cache->guarded_size_limit).store(opening.guarded_size_limit);
-            cache->close_to_frees(opening.closing);
+            cache->open_to_frees(closing());
         }
     }
 }
@@ -187,6 +189,12 @@ void guard_fast_paths() {
     const Locked locked(mutex);
     const Bytes limit = std::max(opening.size_limit, opening.guarded_size_limit);
     narrow_to({.guarded_size_limit = limit, .closing = limit != 0 ? guard_flag : no_tag});
+}
+
+void meter_frees(bool wanted) {
+    const Locked locked(mutex);
+    frees_are_metered = wanted;
+    for (ThreadCache* cache : running) cache->open_to_frees(closing());
 }
 
 void* allocate_apart(const void* like) {

@@ -26,6 +26,12 @@ void close_allocation_fast_path();
 // Makes each call ask first whether it may take the fast path: see malloc/core/guard.h.
 void guard_fast_paths();
 
+// While the heap has memory on loan, it must hear of time passing even from a trickle of small
+// calls. So every free then takes the guard's second test, which counts it, and a few look at the
+// clock.
+inline constinit std::atomic<bool> frees_are_metered{false};
+void meter_frees(bool wanted);
+
 // A block of the same class as the small block `like`, from a heap that no thread owns, so that a
 // free of it takes the slow path on any thread. Null if memory has run out.
 void* allocate_apart(const void* like);

@@ -1,70 +1,57 @@
 #include "malloc/system/address_space.h"
 
+#include <bit>
+#include <cerrno>
+
 #include "base/assert.h"
-#include "malloc/system/os.h"
+#include "base/pool.h"
 
 namespace pinmalloc::heap {
 namespace {
 
-// Halfway down to zero is far from the stack, the libraries and the break, and keeps the randomness
-// of the kernel's choice.
+// From a quarter to half of the way up to the stack is far from that, the libraries and the break.
+// The kernel's choices for the stack and the libraries give the 28 random bits, so `setarch -R`
+// makes a run repeatable, as it does under glibc.
 Address first_frontier() {
-    return align_down(address_of(__builtin_frame_address(0)) / 2, huge_page_size);
-}
-
-Range map_anywhere(Bytes size, Bytes alignment) {
-    const Range padded = Range::at(os::map(0, size + alignment), size + alignment);
-    if (padded.begin == 0) return {};
-    const Range aligned = Range::at(align_up(padded.begin, alignment), size);
-    os::cancel_map({padded.begin, aligned.begin});
-    os::cancel_map({aligned.end, padded.end});
-    return aligned;
+    constexpr Bytes widest_page = 64_KiB;
+    const Address stack = address_of(__builtin_frame_address(0));
+    const Address mixed = (stack ^ address_of(&errno) << 20) * 0x9E3779B97F4A7C15;
+    const Address quarter = std::bit_floor(stack) / 2;
+    // It is in the lower half of a frame, which leaves a small program room on small pages.
+    return align_down(quarter + (mixed ^ mixed >> 32) % quarter, widest_page) & ~(frame_size / 2);
 }
 
 }  // namespace
 
-Range AddressSpace::map(Bytes size, Bytes alignment, Bytes gap) {
+Range AddressSpace::claim(Bytes size, Bytes boundary, Bytes gap) {
     if (frontier_ == 0) frontier_ = first_frontier();
+    const auto size_at = [&](Address begin) { return align_up(begin + size, boundary) - begin; };
     const auto fit = std::ranges::find_if(holes(), [&](const Hole& hole) {
-        return !hole.is_gap && hole.range.size() >= size + gap / 2;
+        return !hole.is_gap && hole.range.size() >= size_at(hole.range.begin) + gap / 2;
     });
     Hole* hole = fit != holes().end() ? &*fit : nullptr;
+    size = size_at(hole != nullptr ? hole->range.begin : frontier_);
     if (hole != nullptr) gap = std::min(gap, hole->range.size() - size);
-    const Range wanted = Range::at(claim(hole, size + gap), size);
-    bool in_the_way = false;
-    const Range range = map_claimed({wanted}, in_the_way);
-    if (gap != 0) add_hole({Range::at(wanted.end, gap), !range.empty()});
-    return in_the_way ? map_anywhere(size, alignment) : range;
+    const Range claimed = Range::at(cut(hole, size + gap).begin, size);
+    if (gap != 0) add_hole({Range::at(claimed.end, gap), true});
+    return claimed;
 }
 
-Range AddressSpace::map_at(Address begin, Bytes least, Bytes most) {
-    Hole* hole = begin != frontier_ ? hole_from(begin + 1) : nullptr;
-    if (begin != frontier_) {
-        if (hole == holes_ + hole_count_ || hole->range.begin != begin) return {};
-        most = std::min(most, hole->range.size());
-    }
-    if (most < least) return {};
-    const bool is_gap = hole != nullptr && hole->is_gap;
-    bool in_the_way = false;
-    return map_claimed({Range::at(claim(hole, most), most), is_gap}, in_the_way);
+Range AddressSpace::claim_at(Address begin, Bytes least, Bytes most) {
+    if (begin == frontier_) return cut(nullptr, most);
+    Hole* hole = hole_from(begin + 1);
+    if (hole == holes_ + hole_count_ || hole->range.begin != begin || hole->range.size() < least)
+        return {};
+    return cut(hole, std::min(most, hole->range.size()));
 }
 
-Address AddressSpace::claim(Hole* hole_or_frontier, Bytes size) {
+Range AddressSpace::cut(Hole* hole_or_frontier, Bytes size) {
     Address& start = hole_or_frontier != nullptr ? hole_or_frontier->range.begin : frontier_;
-    const Address claimed = start;
+    const Range claimed = Range::at(start, size);
     start += size;
     if (hole_or_frontier != nullptr && hole_or_frontier->range.empty())
         remove_hole(hole_or_frontier);
     return claimed;
-}
-
-Range AddressSpace::map_claimed(Hole claimed, bool& in_the_way) {
-    const Range wanted = claimed.range;
-    const Address got = os::map(wanted.begin, wanted.size());
-    if (got == wanted.begin) return wanted;
-    in_the_way = got != 0;
-    in_the_way ? os::cancel_map(Range::at(got, wanted.size())) : add_hole(claimed);
-    return {};
 }
 
 AddressSpace::Hole* AddressSpace::hole_from(Address address) const {
@@ -75,17 +62,6 @@ AddressSpace::Hole* AddressSpace::hole_from(Address address) const {
 bool AddressSpace::borders_a_hole(Range range) const {
     const Hole* hole = hole_from(range.begin);
     return hole != holes_ + hole_count_ && hole->range.begin <= range.end;
-}
-
-bool AddressSpace::has_gap_at(Address address) const {
-    return borders_a_hole({address, address}) && hole_from(address)->is_gap;
-}
-
-void AddressSpace::end_gap(Address address) {
-    if (!has_gap_at(address)) return;
-    const Range gap = hole_from(address)->range;
-    remove_hole(hole_from(address));
-    add_hole({gap});
 }
 
 // Of holes that join, the lowest decides whether they are a gap.

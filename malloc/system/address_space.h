@@ -6,30 +6,27 @@
 
 namespace pinmalloc::heap {
 
-constexpr Bytes huge_page_size = 2_MiB;
+// A frame is the aligned addresses that a transparent huge page would fill.
+constexpr Bytes frame_size = 2_MiB;
 
-// Chooses where the heap maps memory: upwards from one address, far from the kernel's own choices,
-// and into the holes that unmapping left. So mappings merge and spans coalesce, yet no address
-// space is reserved, which `ulimit -v` would count.
+// Chooses where the heap maps memory: upwards from one random address, far from the kernel's own
+// choices, and into the holes that unmapping left. So mappings merge and spans coalesce, yet no
+// address space is reserved, which `ulimit -v` would count. It maps nothing itself.
 class AddressSpace {
   public:
     // Each hole costs a kernel mapping, of which a process gets 65,530.
     static constexpr std::size_t most_holes = 16'000;
 
-    // Keeps a `gap` after the mapping vacant, for map_at(). Empty on failure.
-    Range map(Bytes size, Bytes alignment, Bytes gap = 0);
-    // Maps from `least` to `most` bytes where another mapping ends. Empty if there is no room.
-    Range map_at(Address begin, Bytes least, Bytes most);
+    // At least `size` bytes, up to a multiple of `boundary`. A `gap` after them is kept for
+    // claim_at().
+    Range claim(Bytes size, Bytes boundary, Bytes gap = 0);
+    // From `least` to `most` bytes where another mapping ends. Empty if there is no room.
+    Range claim_at(Address begin, Bytes least, Bytes most);
+    // It was unmapped, or could not be mapped.
+    void give_back(Range range) { add_hole({range}); }
 
-    bool is_vacant(Address end_of_mapping) const {
-        return end_of_mapping == frontier_ || borders_a_hole({end_of_mapping, end_of_mapping});
-    }
-    bool has_gap_at(Address address) const;
-    void end_gap(Address address);
     std::size_t hole_count() const { return hole_count_; }
     bool borders_a_hole(Range range) const;
-    void note_unmapped(Range range) { add_hole({range}); }
-
     // Where the heap grows when no hole fits.
     Address frontier() const { return frontier_; }
 
@@ -42,9 +39,7 @@ class AddressSpace {
     std::span<Hole> holes() const { return {holes_, hole_count_}; }
     // The first hole that ends at `address` or after it.
     Hole* hole_from(Address address) const;
-    Address claim(Hole* hole_or_frontier, Bytes size);
-    // If somebody else is in the way, the claim stands, so that the place is not tried again.
-    Range map_claimed(Hole claimed, bool& in_the_way);
+    Range cut(Hole* hole_or_frontier, Bytes size);
     void add_hole(Hole hole);
     void remove_hole(Hole* hole);
 

@@ -46,6 +46,14 @@ class AddressTable {
     }
     void set(Address address, T value) { at(address).store(value, std::memory_order_release); }
 
+    // For a range that is covered.
+    void fill(Range range, T value) {
+        const bool is_flat = near().contains(range);
+        Entry* entry = &at(range.begin);
+        for (Address page = range.begin; page < range.end; page += Bytes{1} << shift)
+            (is_flat ? *entry++ : at(page)).store(value, std::memory_order_release);
+    }
+
     // Returns false if there is no memory for the entries.
     bool cover(Range range) {
         if (first_ == 0) store(first_, range.begin >> shift);

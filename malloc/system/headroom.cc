@@ -1,5 +1,12 @@
 #include "malloc/system/headroom.h"
 
+#include <sys/stat.h>
+
+#include <charconv>
+
+#include "base/mutex.h"
+#include "malloc/system/topology.h"
+
 namespace pinmalloc::heap {
 namespace {
 
@@ -16,28 +23,20 @@ constexpr Names version_1_names{"memory.limit_in_bytes", "memory.memsw.limit_in_
 constexpr Names version_2_names{"memory.max", "memory.high", "memory.current", "active_file ",
                                 "inactive_file "};
 
-Headroom of_machine(const KernelFile& root) {
-    std::optional<Bytes> total;
-    std::optional<Bytes> available;
-    KernelFile(root, "proc/meminfo").for_each_line([&](const char* line) {
-        if (!total) total = KernelFile::number_after("MemTotal:", line);
-        if (!available) available = KernelFile::number_after("MemAvailable:", line);
-    });
-    if (!total || !available) return {};
-    return {*available * 1_KiB, (*total - std::min(*total, *available)) * 1_KiB};
-}
+// Each kind of limit has numbers of its own.
+enum Kind : std::uint8_t { machine, process, nodes, group, kinds };
 
-Headroom of_group(const KernelFile& group, const Names& names, Bytes machine_size) {
-    const Bytes limit = std::min(KernelFile(group, names.limit).number().value_or(SIZE_MAX),
-                                 KernelFile(group, names.throttle).number().value_or(SIZE_MAX));
-    if (limit >= machine_size) return {};
-    Bytes used = KernelFile(group, names.usage).number().value_or(0);
-    KernelFile(group, "memory.stat").for_each_line([&](const char* line) {
-        for (const char* key : {names.active_files, names.inactive_files}) {
-            used -= std::min(used, KernelFile::number_after(key, line).value_or(0));
+// The sum of the numbers that follow any of the keys, wherever they stand in a line.
+Bytes sum(const KernelFile& file, std::initializer_list<const char*> keys) {
+    Bytes total = 0;
+    file.for_each_line([&](const char* line) {
+        for (const char* key : keys) {
+            const char* at = strstr(line, key);
+            if (at == line || (at != nullptr && at[-1] == ' '))
+                total += KernelFile::number_after(key, at).value_or(0);
         }
     });
-    return {limit - std::min(limit, used), used};
+    return total;
 }
 
 bool lists_memory(char* list) {
@@ -57,7 +56,7 @@ void copy(std::array<char, size>& to, const char* text) {
 
 // A line reads: ID PARENT DEVICE ROOT MOUNT-POINT ... - TYPE SOURCE OPTIONS
 void MemoryLimits::find_mount(const KernelFile& root, bool version_1) {
-    KernelFile(root, "proc/self/mountinfo").for_each_line([&](char* line) {
+    KernelFile(root, "proc/thread-self/mountinfo").for_each_line([&](char* line) {
         char* type = strstr(line, version_1 ? " - cgroup " : " - cgroup2 ");
         if (type == nullptr || (version_1 && !lists_memory(strrchr(type, ' ') + 1))) return;
         std::array<const char*, 5> fields{};
@@ -69,15 +68,58 @@ void MemoryLimits::find_mount(const KernelFile& root, bool version_1) {
     looked_for_mount_ = true;
 }
 
-Headroom MemoryLimits::read(const char* root_path) {
-    const KernelFile root(root_path);
-    Headroom nearest = of_machine(root);
-    const Bytes machine_size = nearest.free + nearest.used;
+void MemoryLimits::add(std::size_t limit, Bytes free) {
+    if (count_ < found_.size()) found_[count_++] = {limit, free};
+}
 
+std::span<const Headroom> MemoryLimits::read(const char* root_path) {
+    PINMALLOC_ASSERT(held_locks.empty());
+    count_ = 0;
+    const KernelFile root(root_path);
+    const KernelFile memory(root, "proc/meminfo");
+    const std::optional<Bytes> available = memory.field("MemAvailable:");
+    if (!available) return {};
+    add(machine, *available * 1_KiB);
+    add_own_limits(root);
+    add_nodes(root);
+    add_groups(root, memory.field("MemTotal:").value_or(0) * 1_KiB);
+    return {found_.data(), count_};
+}
+
+void MemoryLimits::add_own_limits(const KernelFile& root) {
+    const KernelFile limits(root, "proc/thread-self/limits");
+    for (const auto& [name, use] :
+         {std::pair{"Max address space", "VmSize:"}, {"Max data size", "VmData:"}}) {
+        const std::optional<Bytes> limit = limits.field(name);
+        if (!limit) continue;
+        const Bytes used =
+            KernelFile(root, "proc/thread-self/status").field(use).value_or(0) * 1_KiB;
+        add(kernel(SYS_getpid) * kinds + process, *limit - std::min(*limit, used));
+    }
+}
+
+void MemoryLimits::add_nodes(const KernelFile& root) {
+    const NodeSet bound = nodes_bound_to();
+    if (bound.none()) return;
+    Bytes free = 0;
+    std::size_t name = 0;
+    for (std::size_t node = 0; node < bound.size(); ++node) {
+        if (!bound[node]) continue;
+        std::array<char, 64> path{"sys/devices/system/node/node"};
+        char* digits = path.data() + strlen(path.data());
+        std::to_chars(digits, digits + 20, node);
+        free += sum(KernelFile(KernelFile(root, path.data()), "meminfo"),
+                    {"MemFree:", "Active(file):", "Inactive(file):"});
+        name = name * bound.size() + node + 1;
+    }
+    add(name * kinds + nodes, free * 1_KiB);
+}
+
+void MemoryLimits::add_groups(const KernelFile& root, Bytes machine_size) {
     // A line reads ID:CONTROLLERS:PATH. Where both versions are mounted, v1 has the controller.
     Path own{};
     bool version_1 = false;
-    KernelFile(root, "proc/self/cgroup").for_each_line([&](char* line) {
+    KernelFile(root, "proc/thread-self/cgroup").for_each_line([&](char* line) {
         strsep(&line, ":");
         char* controllers = strsep(&line, ":");
         if (line == nullptr || version_1) return;
@@ -89,15 +131,22 @@ Headroom MemoryLimits::read(const char* root_path) {
 
     const std::size_t hidden = strlen(mounted_group_.data());
     char* rest = strncmp(own.data(), mounted_group_.data(), hidden) == 0 ? &own[hidden] : nullptr;
-    for (KernelFile group(root, mount_point_.data()); group.is_open();) {
-        const Headroom here =
-            of_group(group, version_1 ? version_1_names : version_2_names, machine_size);
-        if (here.free < nearest.free) nearest = here;
+    const Names& names = version_1 ? version_1_names : version_2_names;
+    for (KernelFile folder(root, mount_point_.data()); folder.is_open();) {
+        const Bytes limit =
+            std::min(KernelFile(folder, names.limit).number().value_or(SIZE_MAX),
+                     KernelFile(folder, names.throttle).number().value_or(SIZE_MAX));
+        if (struct stat status{};
+            limit < machine_size && optional_call(SYS_fstat, folder.descriptor(), &status) == 0) {
+            const Bytes room = limit + sum(KernelFile(folder, "memory.stat"),
+                                           {names.active_files, names.inactive_files});
+            add(status.st_ino * kinds + group,
+                room - std::min(room, KernelFile(folder, names.usage).number().value_or(0)));
+        }
         if (rest != nullptr) rest += strspn(rest, "/");
         if (rest == nullptr || *rest == '\0') break;
-        group.go_to(strsep(&rest, "/"));
+        folder.go_to(strsep(&rest, "/"));
     }
-    return nearest;
 }
 
 }  // namespace pinmalloc::heap

@@ -2,29 +2,37 @@
 #pragma once
 
 #include <array>
+#include <span>
 
-#include "malloc/system/kernel_file.h"
+#include "base/kernel_file.h"
 
 namespace pinmalloc::heap {
 
-// Under one limit, which other processes share. Cached files count as free: the kernel drops them.
+// What is left under one limit. Cached files count as free, since the kernel drops them.
 struct Headroom {
-    Bytes free = SIZE_MAX;
-    Bytes used = 0;
+    std::size_t limit = 0;  // The same number in every process that is under it.
+    Bytes free = 0;
 };
 
-// Knows the machine's memory, and the limits of the process's cgroup (v1 or v2) and its ancestors.
+// Knows the machine's memory, that of the NUMA nodes which the process is bound to, the limits of
+// its cgroup (v1 or v2) and that one's ancestors, and `ulimit -v` and `-d`.
 class MemoryLimits {
   public:
-    // Under the limit that is nearest. Tests put their own /proc and /sys under `root`.
-    Headroom read(const char* root = "/");
+    // Empty if nothing can be read. Tests put their own /proc and /sys under `root`.
+    std::span<const Headroom> read(const char* root = "/");
     void forget_mount() { looked_for_mount_ = false; }
 
   private:
     using Path = std::array<char, 512>;
 
+    void add(std::size_t limit, Bytes free);
+    void add_own_limits(const KernelFile& root);
+    void add_nodes(const KernelFile& root);
+    void add_groups(const KernelFile& root, Bytes machine_size);
     void find_mount(const KernelFile& root, bool version_1);
 
+    std::array<Headroom, 12> found_{};
+    std::size_t count_ = 0;
     // Only this is remembered, since a process may be moved and a limit changed at any time.
     bool looked_for_mount_ = false;
     Path mount_point_{};

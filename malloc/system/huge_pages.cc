@@ -1,168 +1,106 @@
 #include "malloc/system/huge_pages.h"
 
-#include <utility>
+#include <sys/prctl.h>
 
-#include "base/kernel.h"
+#include <bit>
+
+#include "base/kernel_file.h"
 #include "base/lockable.h"
 #include "base/settings.h"
-#include "dispatch/subscribers.h"
-#include "malloc/system/residency.h"
 
 namespace pinmalloc::heap {
 namespace {
 
-// Each border between frames of different advice costs a kernel mapping.
+// Each costs a kernel mapping.
 constexpr long most_borders = 8000;
+constexpr int madv_cold = 20;  // Since Linux 5.4.
 
-// A smaller heap lies within the reach of the TLB, and its last huge page would be much of it.
-constexpr Bytes least_heap = 6_MiB;
+bool is_forced() { return settings().huge_pages == Switch::on; }
 
-struct alignas(2) System {
-    enum class Mode : std::uint8_t { unknown, never, on_advice, always } mode;
-    bool has_rings;
-};
-constinit std::atomic<System> known_system{};
-
-System system() {
-    System found = known_system.load(std::memory_order_relaxed);
-    if (found.mode != System::Mode::unknown) return found;
-    found.mode = System::Mode::on_advice;
-    KernelFile("/sys/kernel/mm/transparent_hugepage/enabled").for_each_line([&](const char* line) {
-        if (strstr(line, "[always]") != nullptr) found.mode = System::Mode::always;
-        if (strstr(line, "[never]") != nullptr) found.mode = System::Mode::never;
-    });
-    found.has_rings =
-        !linux_is_before("5.1") && KernelFile("/proc/sys/kernel/io_uring_disabled").number() != 2;
-    known_system.store(found, std::memory_order_relaxed);
-    return found;
-}
-
-// io_uring charges a whole huge page to RLIMIT_MEMLOCK for one pinned byte, and a program may make
-// a ring at any time, with system calls that no hook sees.
-constexpr Bytes ample_lockable_memory = 1_GiB;
-Bytes lockable_by_rings() { return system().has_rings ? lockable_bytes() : SIZE_MAX; }
-
-bool all_get_huge_pages() { return settings().huge_pages == Switch::on; }
+Bytes lockable() { return has_own_filter ? 0 : lockable_bytes(); }
 
 }  // namespace
 
-bool FrameAdvice::add_mapping(Range range) {
-    if (!huge_.cover(range)) return false;
-    record(range, false);
-    os::advise_huge_pages(range, all_get_huge_pages());
+void HugePages::learn_system() {
+    const bool forbidden = settings().huge_pages == Switch::off ||
+                           optional_call(SYS_prctl, PR_GET_THP_DISABLE, 0, 0, 0, 0) == 1;
+    mode_ = forbidden ? HugePageMode::never : huge_page_mode();
+    too_short_ = mode_ == HugePageMode::never ? SIZE_MAX : 0;
+    knows_system_ = true;
+}
+
+bool HugePages::give(Range frames) {
+    // A ring that was made by inline system calls shows only among the mappings. Looking whenever
+    // the sum doubles costs little beside the faults.
+    const Bytes before = given_.fetch_add(frames.size());
+    const bool has_doubled = std::bit_width(before) != std::bit_width(before + frames.size());
+    if (has_doubled && !has_ring_ && lockable() < lockable_for_huge_pages &&
+        KernelFile("/proc/thread-self/maps").contains("[io_uring]")) {
+        note_ring();
+    }
+    if (has_ring_) spare_rings();
+    return are_possible(frames.size()) && set(frames, true);
+}
+
+// Where the system gives them to all, a block that no ring could pin whole keeps them, as it would
+// under glibc.
+bool HugePages::spare_rings() {
+    const Bytes limit = lockable();
+    if (limit >= lockable_for_huge_pages || is_forced()) return false;
+    too_short_ = are_given_to_all() ? limit : SIZE_MAX;
     return true;
 }
 
-long FrameAdvice::borders_added(Range range, bool huge) const {
-    range = {align_down(range.begin, huge_page_size), align_up(range.end, huge_page_size)};
-    long added = long{huge_.get(range.begin - 1) != huge} + long{huge_.get(range.end) != huge};
-    for (Address at = range.begin; at <= range.end; at += huge_page_size) {
+void HugePages::take_back(Range pages) {
+    Range frames{align_down(pages.begin, frame_size), align_up(pages.end, frame_size)};
+    while (!frames.empty() && !huge_.get(frames.begin)) frames.begin += frame_size;
+    while (!frames.empty() && !huge_.get(frames.end - 1)) frames.end -= frame_size;
+    if (!frames.empty()) set(frames, false);
+}
+
+void HugePages::note_ring() {
+    if (has_ring_.exchange(true) || given_ == 0 || !spare_rings()) return;
+    huge_.for_each_covered({0, UINTPTR_MAX}, [&](Range covered) {
+        for (Address at = covered.begin; at < covered.end; at += frame_size) {
+            if (!huge_.get(at)) continue;
+            take_back(Range::at(at, 1));
+            // The kernel splits a huge page to give this advice to a part of it.
+            os::advise(Range::at(at, page_size()), madv_cold);
+        }
+    });
+}
+
+Range HugePages::without_partial(Range range) const {
+    const Range rest{huge_.get(range.begin) ? align_up(range.begin, frame_size) : range.begin,
+                     huge_.get(range.end - 1) ? align_down(range.end, frame_size) : range.end};
+    return rest.intersection(range);
+}
+
+long HugePages::borders_added(Range frames, bool huge) const {
+    long added = long{huge_.get(frames.begin - 1) != huge} + long{huge_.get(frames.end) != huge};
+    for (Address at = frames.begin; at <= frames.end; at += frame_size) {
         added -= long{huge_.get(at - 1) != huge_.get(at)};
     }
     return added;
 }
 
-void FrameAdvice::record(Range range, bool huge) {
-    borders_ += borders_added(range, huge);
-    for (Address at = align_down(range.begin, huge_page_size); at < range.end; at += huge_page_size)
-        huge_.set(at, huge);
+bool HugePages::set(Range frames, bool huge) {
+    const long added = borders_added(frames, huge);
+    if (added > 0 && borders_ >= most_borders) return false;
+    borders_ += added;
+    for (Address at = frames.begin; at < frames.end; at += frame_size) huge_.set(at, huge);
+    if (!is_forced()) os::advise_huge_pages(frames, huge);
+    return true;
 }
 
-void FrameAdvice::set(Range frames, bool huge) {
-    while (!frames.empty() && huge_.get(frames.begin) == huge) frames.begin += huge_page_size;
-    if (frames.empty() || (borders_ >= most_borders && borders_added(frames, huge) > 0)) return;
-    record(frames, huge);
-    os::advise_huge_pages(frames, huge);
-}
-
-void FrameAdvice::repeat(Range range) const {
+void HugePages::repeat(Range range) const {
     while (!range.empty()) {
         const bool huge = huge_.get(range.begin);
-        Address end = align_up(range.begin + 1, huge_page_size);
-        while (end < range.end && huge_.get(end) == huge) end += huge_page_size;
-        os::advise_huge_pages(range.intersection({0, end}), huge || all_get_huge_pages());
+        Address end = align_up(range.begin + 1, frame_size);
+        while (end < range.end && huge_.get(end) == huge) end += frame_size;
+        os::advise_huge_pages(range.intersection({0, end}), huge || is_forced());
         range.begin = end;
     }
 }
-
-Range HugePages::choose(const Request& request) {
-    if (settings().huge_pages != Switch::automatic) return {};
-    heap_size_ = request.heap_size;
-    read_probe(request.kind, request.pages);
-    Evidence& evidence = evidence_[static_cast<std::size_t>(request.kind)];
-    const bool big = request.kind != Kind::shares_frames;
-    if (big) lockable_ = lockable_by_rings();
-
-    Range frames = request.frames;
-    evidence.unproven += frames.size();
-    // The verdict should be in before the credit runs out.
-    const Bytes low_credit = 2 * frames.size() + (big ? 16_MiB : 0);
-    const bool overdue = evidence.unproven - frames.size() >= 64_MiB;
-    if (evidence.probe.empty() &&
-        (evidence.proven == 0 || evidence.credit < low_credit || overdue)) {
-        evidence.probe = Range::at(frames.begin, huge_page_size);
-        evidence.touched = evidence.looks = 0;
-        frames.begin = evidence.probe.end;
-    }
-    if (heap_size_ < least_heap && !big) return {};
-    Range huge = frames.intersection(Range::at(frames.begin, evidence.credit));
-    evidence.credit -= huge.size();
-    if (lockable_ < ample_lockable_memory) huge = {};
-
-    // Where the system gives huge pages to all, glibc's big blocks have them, but for their ends.
-    // To go without would be as wrong for a dense block as it is right for a sparse one.
-    const bool rings_are_safe = lockable_ >= ample_lockable_memory ||
-                                (request.pages.size() > lockable_ && !anyone_subscribed());
-    if (big && system().mode == System::Mode::always && !evidence.sparse && rings_are_safe) {
-        const Range inner{align_up(request.pages.begin + 64_KiB, huge_page_size),
-                          align_down(request.pages.end - 64_KiB, huge_page_size)};
-        huge = huge.hull(frames.intersection(inner));
-    }
-    return huge;
-}
-
-void HugePages::read_probe(Kind kind, Range pages_in_making) {
-    Evidence& evidence = evidence_[static_cast<std::size_t>(kind)];
-    Range probe = evidence.probe;
-    if (probe.contains(pages_in_making.begin)) probe.end = pages_in_making.begin;
-    if (probe.empty() || system().mode == System::Mode::never) return;
-    Residency residency;
-    const Bytes touched = residency.is_known() ? residency.touched_bytes(probe) : 0;
-    // Programs often allocate several arrays before they touch any.
-    if (touched == 0) {
-        if (++evidence.looks == 4) evidence.credit = std::min(evidence.credit, first_credit);
-        if (evidence.looks == (kind == Kind::shares_frames ? 2 : 16)) evidence.probe = {};
-        return;
-    }
-    const bool sparse = touched < probe.size() / 8 * 5;
-    // It may still be filling, as the end of a block that grows is.
-    if (sparse && touched > std::exchange(evidence.touched, touched)) return;
-    evidence.probe = {};
-    evidence.sparse = sparse;
-    evidence.proven =
-        evidence.sparse ? 0 : std::min(evidence.proven + evidence.unproven, heap_size_);
-    evidence.unproven = 0;
-    if (evidence.sparse) {
-        evidence.credit = 0;
-    } else if (kind == Kind::shares_frames) {
-        evidence.credit = align_up(std::clamp(evidence.proven, 16_MiB, 48_MiB), huge_page_size);
-        lockable_ = lockable_by_rings();
-    } else {
-        // The heap is not called while a big block is being filled, so that needs more in advance.
-        evidence.credit = first_credit + align_up(2 * evidence.proven, huge_page_size);
-    }
-}
-
-void HugePages::before_release(Range range) {
-    for (const Kind kind : {Kind::shares_frames, Kind::big, Kind::big_zeroed}) {
-        Evidence& evidence = evidence_[static_cast<std::size_t>(kind)];
-        if (!evidence.probe.overlaps(range)) continue;
-        evidence.touched = SIZE_MAX;  // It will fill no further.
-        read_probe(kind, {});
-        evidence.probe = {};
-    }
-}
-
-void HugePages::forget_system() { known_system.store({}, std::memory_order_relaxed); }
 
 }  // namespace pinmalloc::heap

@@ -1,4 +1,5 @@
-// All that the heap asks of the kernel. Nothing here changes errno.
+// All that the heap asks of the kernel. Any of these calls can take long, so no lock may be held.
+// Nothing here changes errno.
 #pragma once
 
 #include "base/pool.h"
@@ -6,29 +7,36 @@
 
 namespace pinmalloc::heap::os {
 
-// Calls that release nothing. They pass every hook, so they may be made under a lock.
+// Calls that release nothing, and pass every hook.
 
 // At `hint` if that is vacant. Returns 0 on failure.
 Address map(Address hint, Bytes size);
 // Takes back a mapping that nobody was given.
 void cancel_map(Range range);
-void advise_huge_pages(Range range, bool wanted);
-bool is_mapped(Address address);
-bool is_locked(Address address);
 bool advise(Range range, int advice);
+void advise_huge_pages(Range range, bool wanted);
 bool unprotect(Range range);
-bool remove_key(Range range);
 void remove_policy(Range range);
-bool unlock(Range range);
+// Leaves the pages locked only if mlockall would have them so.
+bool reset_lock(Range range);
 
-// Releases. They go through libc, where other libraries watch and call back: hold no lock.
+// Releases. They go through libc, where other libraries watch and call back.
 
 bool discard(Range range);
 bool unmap(Range range);
 bool map_afresh(Range range);
+// The exception, since UCX's hook breaks this call: only for where no other library watches. The
+// pages replace those at `to`, and leave their addresses vacant.
+bool move(Range range, Address to);
 
 // Facts about the process.
 
+bool is_mapped(Address address);
+bool is_locked(Address address);
+// After mlockall with MCL_FUTURE.
+bool locks_new_mappings();
+// Whether a device or a ring has pinned any page.
+bool has_pins();
 // Whether this is more than memory and swap together.
 bool exceeds_machine(Bytes size);
 // The lower of `ulimit -v` and `ulimit -d`, or SIZE_MAX.

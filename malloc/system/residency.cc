@@ -27,13 +27,4 @@ bool Residency::is_touched(Address address, Address end) {
     return (entries_[(address - loaded_.begin) >> shift] & present_or_swapped) != 0;
 }
 
-Bytes Residency::touched_bytes(Range range) {
-    const Bytes page = page_size();
-    Bytes touched = 0;
-    for (Address at = range.begin; at < range.end; at += page) {
-        if (is_touched(at, range.end)) touched += page;
-    }
-    return touched;
-}
-
 }  // namespace pinmalloc::heap

@@ -3,21 +3,17 @@
 #include <linux/mempolicy.h>
 #include <sched.h>
 
-#include <bitset>
-
 #include "base/attributes.h"
 #include "malloc/system/residency.h"
 
 namespace pinmalloc::heap {
 namespace {
 
-using NodeSet = std::bitset<1024>;
-
 // Each processor's node plus 1, or 0 until a thread has run there.
 constinit std::array<std::atomic<std::uint8_t>, max_processors> nodes{};
 constinit std::atomic<unsigned> processors_seen{0};
 
-enum class Machine : std::uint8_t { unknown, one_node, several_nodes };
+enum class Machine : std::uint8_t { unknown, one_node, confined_to_one, several_nodes };
 constinit std::atomic<Machine> machine{Machine::unknown};
 
 // The node that this thread's policy leads to, or one of these.
@@ -26,7 +22,7 @@ constexpr std::uint8_t local = max_nodes + 1;
 PINMALLOC_THREAD_LOCAL std::uint8_t own_policy = not_read;
 
 bool get_policy(int* mode, NodeSet& set, int flags) {
-    return kernel(SYS_get_mempolicy, mode, &set, set.size(), 0, flags) == 0;
+    return optional_call(SYS_get_mempolicy, mode, &set, set.size(), 0, flags) == 0;
 }
 
 Machine examine_machine() {
@@ -34,14 +30,14 @@ Machine examine_machine() {
     if (!list.contains("-") && !list.contains(",")) return Machine::one_node;
     NodeSet allowed;
     const bool confined = get_policy(nullptr, allowed, MPOL_F_MEMS_ALLOWED) && allowed.count() == 1;
-    return confined ? Machine::one_node : Machine::several_nodes;
+    return confined ? Machine::confined_to_one : Machine::several_nodes;
 }
 
 [[gnu::cold]] unsigned meet_processor(unsigned processor) {
     if (machine == Machine::unknown) machine = examine_machine();
     unsigned now_on = processor;
     unsigned node = 0;
-    if (machine == Machine::several_nodes) kernel(SYS_getcpu, &now_on, &node, 0);
+    if (machine == Machine::several_nodes) optional_call(SYS_getcpu, &now_on, &node, 0);
     node %= mixed_nodes;
     if (nodes[now_on % max_processors].exchange(node + 1) == 0) ++processors_seen;
     return node;
@@ -56,7 +52,7 @@ Machine examine_machine() {
     // Of several nodes that it is bound to, a thread gets the nearest.
     if (set.count() > 1) {
         unsigned node = 0;
-        kernel(SYS_getcpu, 0, &node, 0);
+        optional_call(SYS_getcpu, 0, &node, 0);
         return set[node % set.size()] ? local : mixed_nodes;
     }
     unsigned node = 0;
@@ -80,6 +76,14 @@ unsigned processors_in_use() {
     return std::max(processors_seen.load(std::memory_order_relaxed), 1U);
 }
 
+NodeSet nodes_bound_to() {
+    int mode = MPOL_DEFAULT;
+    NodeSet set;
+    if (machine <= Machine::one_node || !get_policy(&mode, set, 0)) return {};
+    if ((mode & ~MPOL_MODE_FLAGS) != MPOL_BIND) get_policy(nullptr, set, MPOL_F_MEMS_ALLOWED);
+    return set;
+}
+
 bool has_pages_off_node(Range range, unsigned node) {
     constexpr unsigned samples = 8;
     if (machine != Machine::several_nodes || node == mixed_nodes) return false;
@@ -88,7 +92,7 @@ bool has_pages_off_node(Range range, unsigned node) {
     for (Address at = range.begin + step / 2; at < range.end; at += step) {
         unsigned found = 0;
         if (residency.is_touched(at, at + 1) &&
-            kernel(SYS_get_mempolicy, &found, 0, 0, at, MPOL_F_NODE | MPOL_F_ADDR) == 0 &&
+            optional_call(SYS_get_mempolicy, &found, 0, 0, at, MPOL_F_NODE | MPOL_F_ADDR) == 0 &&
             found % mixed_nodes != node) {
             return true;
         }

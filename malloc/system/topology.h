@@ -1,6 +1,8 @@
 // Where the calling thread runs, and on which NUMA node the kernel would put its new pages.
 #pragma once
 
+#include <bitset>
+
 #include "base/units.h"
 
 namespace pinmalloc::heap {
@@ -24,6 +26,10 @@ inline unsigned current_node() { return current_place().node; }
 
 // On how many processors a thread has asked for its place. At least 1.
 unsigned processors_in_use();
+
+// Those that the thread's policy and its cpuset allow. Empty on a machine with one node.
+using NodeSet = std::bitset<1024>;
+NodeSet nodes_bound_to();
 
 // Looks at a few pages of `range`.
 bool has_pages_off_node(Range range, unsigned node);

@@ -34,7 +34,7 @@ unsigned use_the_heap(bool memory_may_run_out) {
     customer.memory_may_run_out = memory_may_run_out;
     const BusyHandler handler;
     for (const Mark mark :
-         {Mark::protection, Mark::lock, Mark::fork, Mark::advice, Mark::mapping, Mark::key}) {
+         {Mark::protection, Mark::lock, Mark::fork, Mark::advice, Mark::page_size, Mark::lasting}) {
         customer.act(30);
         free_a_marked_block(mark);
         heap::deallocate_fast(heap::allocate({70_MiB}, {}));
@@ -45,20 +45,15 @@ unsigned use_the_heap(bool memory_may_run_out) {
 }
 
 // A failed MAP_FIXED may have left a gap that is a stranger's by now, so that range is given up.
-// Where the processor has no protection keys, the key's mark needs a new mapping too.
-Bytes most_given_up(Fault fault) {
-    const bool key_is_lost = fault.call == SYS_mmap && fault.lasting &&
-                             pkey_mprotect(map(one_page), one_page, read_write, 0) != 0;
-    return key_is_lost ? 2 * marked_size : marked_size;
-}
+constexpr Bytes most_given_up = marked_size;
 
-void expect_a_whole_heap(Fault fault, Bytes virtual_before) {
+void expect_a_whole_heap(Bytes virtual_before) {
     use_the_heap(false);
     Choices none(0);
     Customer(shelf, none).free_everything();
     expect_empty_heap();
     heap::process_heap.release_everything();
-    REQUIRE(heap::process_heap.usage().mapped <= most_given_up(fault));
+    REQUIRE(heap::process_heap.usage().mapped <= most_given_up);
     // What stays is the heap's own records.
     REQUIRE(virtual_bytes() <= virtual_before + 8_MiB);
 }
@@ -72,7 +67,7 @@ void fail_each(long call, int error, bool lasting) {
         const unsigned refusals = use_the_heap(call == SYS_mmap);
         REQUIRE(lasting || refusals == 0);  // One failure is worth another try.
     };
-    const auto recover = [&] { expect_a_whole_heap(fault, virtual_before); };
+    const auto recover = [&] { expect_a_whole_heap(virtual_before); };
     REQUIRE(fail_each_in_turn(fault, suffer, recover) > 0);
 }
 
@@ -84,5 +79,5 @@ TEST_WITH(each_madvise_fails, 2, 120) { fail_each(SYS_madvise, EINVAL, round == 
 TEST(each_munlock_fails) { fail_each(SYS_munlock, ENOMEM, true); }
 TEST(each_pread_fails) { fail_each(SYS_pread64, EIO, true); }
 TEST(each_msync_fails) { fail_each(SYS_msync, EPERM, true); }
-TEST(each_pkey_mprotect_fails) { fail_each(SYS_pkey_mprotect, ENOMEM, true); }
+TEST(each_process_vm_readv_fails) { fail_each(SYS_process_vm_readv, EPERM, true); }
 TEST(each_mprotect_fails) { fail_each(SYS_mprotect, ENOMEM, true); }

@@ -61,14 +61,14 @@ TEST(small_blocks_go_back_after_their_thread_has_exited) {
     expect_little_to_stay(256, Freer::after_owner_exited);
 }
 
-TEST(a_buffer_in_a_loop_is_not_reported_after_four_rounds_and_stays_pinned) {
+TEST(a_buffer_in_a_loop_is_not_reported_after_its_first_round_and_stays_pinned) {
     Recorder recorder;
-    for (int i = 0; i < 4; ++i) use_buffer(128_MiB);
+    use_buffer(128_MiB);
     recorder.clear();
     for (int i = 0; i < 30; ++i) use_buffer(128_MiB);
     REQUIRE(recorder.count() == 0);
 
-    char* buffer = allocate(128_MiB);
+    char* buffer = allocate_filled(128_MiB);
     const PinnedPage pinned(buffer + 64_MiB);
     free(buffer);
     REQUIRE(allocate(128_MiB) == hidden(buffer) && pinned.still_there());
@@ -83,14 +83,6 @@ TEST(a_buffer_that_is_no_longer_needed_goes_back) {
         for (int call = 0; call < 100; ++call) free(allocate(1_MiB));
         usleep(1000);
     }
-    ck_assert_int_lt(growth.mib(), 100);
-}
-
-TEST(what_is_retained_on_trial_goes_with_the_block_that_vouched_for_it) {
-    const Growth growth;
-    char* lasting = allocate_filled(256_MiB, 1);
-    for (int i = 0; i < 2; ++i) use_buffer(256_MiB);
-    free(lasting);
     ck_assert_int_lt(growth.mib(), 100);
 }
 

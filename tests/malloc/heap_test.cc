@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dispatch/subscribers.h"
+#include "tests/malloc/own_heap.h"
 #include "tests/support/choices.h"
 #include "tests/support/process.h"
 #include "tests/support/test.h"
@@ -16,9 +17,8 @@ using namespace pinmalloc::heap;
 
 namespace {
 
-constinit PageMap map;
-constinit Place here;
-constinit Heap the_heap{map, [] { return here; }};
+using test::here;
+using test::own_heap;
 
 // Leaves a witness in pages that it is given. A witness must last until a report names its page,
 // and be gone once the release is over.
@@ -31,6 +31,7 @@ class Model {
     void act() {
         if (choices_.one_in(16)) here.processor = choices_.below(std::size_t{2} * nodes_);
         here.node = here.processor / 2;
+        test::own_time += std::chrono::milliseconds(choices_.magnitude(8));
         const std::size_t action = choices_.below(64);
         if (action < 60 && live_.size() <= choices_.below(48)) {
             allocate();
@@ -42,15 +43,15 @@ class Model {
         }
         Bytes used = 0;
         for (const Span* span : live_) used += span->range().size();
-        const Heap::Usage usage = the_heap.usage();
+        const Heap::Usage usage = own_heap.usage();
         REQUIRE(usage.used == used && used + usage.retained <= usage.mapped);
     }
 
     void expect_nothing_to_stay() {
         while (!live_.empty()) free();
         releasing_ = true;
-        the_heap.release_everything();
-        REQUIRE(the_heap.usage().mapped == 0 && witnesses_.empty());
+        own_heap.release_everything();
+        REQUIRE(own_heap.usage().mapped == 0 && witnesses_.empty());
     }
 
   private:
@@ -78,10 +79,11 @@ class Model {
             REQUIRE(span == live_.back() || !span->range().overlaps(range));
         for (auto each = witnesses_.lower_bound(range.begin);
              each != witnesses_.end() && each->first < range.end; ++each) {
-            REQUIRE(word_at(each->first) == each->second && dirty.contains(each->first));
+            REQUIRE(dirty.contains(each->first));
+            each->second = word_at(each->first);  // A sample may have been written over it.
         }
         for (const Address page : {range.begin, range.end - Pages::size}) {
-            REQUIRE(witnesses_.contains(page) || word_at(page) == 0);
+            REQUIRE(witnesses_.contains(page) || dirty.contains(page) || word_at(page) == 0);
             witnesses_[page] = word_at(page) = ++newest_witness_;
         }
     }
@@ -89,39 +91,40 @@ class Model {
     void allocate() {
         const Pages pages = some_pages();
         const Bytes alignment = Pages::size << (choices_.one_in(8) ? choices_.below(12) : 0);
-        const PageHeap::Taken taken = the_heap.allocate_large(pages, alignment);
-        REQUIRE(taken.span->pages() >= pages && taken.span->excess <= pages * 3);
-        REQUIRE(taken.span->pages() <= pages + std::max(pages / 4, taken.span->excess));
+        const auto use = static_cast<Use>(choices_.below(5));
+        const PageHeap::Taken taken = own_heap.allocate({pages, alignment, use});
+        REQUIRE(taken.span->pages() >= pages &&
+                taken.span->pages() <= pages + pages / 4 + Pages::in(alignment) + frame_pages * 2);
         REQUIRE(taken.span->begin % alignment == 0 && taken.span->node == here.node);
         live_.push_back(taken.span);
         move_in(taken.span->range(), taken.dirty);
     }
 
     void free() {
-        const Range range = live_.back()->range();
+        test::free_span(live_.back());
         live_.pop_back();
-        REQUIRE(!the_heap.free_large(range.end - 1));
-        REQUIRE(the_heap.free_large(range.begin) && !the_heap.free_large(range.begin));
     }
 
     void resize() {
         Span* span = live_.back();
         const Range before = span->range();
         const Pages pages = some_pages();
-        if (pages < span->pages() && choices_.one_in(2)) {
-            const Range rest{before.begin + pages.bytes(), before.end};
-            live_.back() = the_heap.free_front(span, rest.begin);
-            return REQUIRE(live_.back()->range() == rest);
+        if (pages < span->pages()) {
+            live_.push_back(own_heap.split(span, before.begin + pages.bytes()));
+            REQUIRE(span->pages() == pages &&
+                    live_.back()->range() == (Range{span->end, before.end}));
+        } else if (pages > span->pages()) {
+            const bool extended = own_heap.extend(span, pages, pages);
+            REQUIRE(extended ? span->begin == before.begin && span->pages() >= pages
+                             : span->range() == before);
+            if (extended) move_in({before.end, span->end}, span->range());
         }
-        const bool resized = the_heap.resize_large(span, pages, pages);
-        REQUIRE(span->range() == (resized ? Range::at(before.begin, pages.bytes()) : before));
-        if (span->end > before.end) move_in({before.end, span->end}, span->range());
     }
 
     // The next owner of a page that is still read-only would crash.
     void mark() {
         const Range page = Range::at(live_.back()->begin, Pages::size).whole_pages();
-        the_heap.marks().note(page, choices_.one_in(2) ? Mark::protection : Mark::mapping);
+        own_heap.marks().note(page, choices_.one_in(2) ? Mark::protection : Mark::lasting);
         REQUIRE(mprotect(page.pointer(), page.size(), PROT_READ) == 0);
     }
 
@@ -129,16 +132,14 @@ class Model {
         releasing_ = true;
         if (way == 0) {
             const Pages kept = some_pages();
-            the_heap.release_all_but(kept);
-            REQUIRE(the_heap.usage().retained <= kept.bytes());
+            own_heap.release_all_but(kept);
+            REQUIRE(own_heap.usage().retained <= kept.bytes());
         } else if (way == 1 && choices_.one_in(4)) {
-            the_heap.release_everything();
-            REQUIRE(the_heap.usage().mapped == the_heap.usage().used);
+            own_heap.release_everything();
+            REQUIRE(own_heap.usage().mapped == own_heap.usage().used);
         } else {
-            for (int calls = 0; the_heap.has_surplus(); ++calls) {
-                REQUIRE(calls < 200);
-                the_heap.release_surplus();
-            }
+            own_heap.settle();
+            REQUIRE(!own_heap.has_surplus());
         }
         releasing_ = false;
     }
@@ -161,12 +162,12 @@ TEST_WITH(every_release_is_reported_before_and_spares_live_pages, 6, 60) {
 }
 
 TEST(a_short_run_between_holes_gives_up_its_addresses_too) {
-    const auto allocate = [](Bytes size) {
-        return the_heap.allocate_large(Pages::in(size), Pages::size).span->begin;
-    };
+    test::forbid_huge_pages();
+    const auto allocate = [](Bytes size) { return own_heap.allocate({Pages::in(size)}).span; };
     const std::array blocks{allocate(64_MiB), allocate(2_MiB), allocate(64_MiB)};
     for (const std::size_t i : {0, 2, 1}) {
-        REQUIRE(the_heap.free_large(blocks[i]) && the_heap.release_all_but({}));
+        test::free_span(blocks[i]);
+        REQUIRE(own_heap.release_all_but({}));
     }
-    REQUIRE(the_heap.usage().mapped == 0);
+    REQUIRE(own_heap.usage().mapped == 0);
 }

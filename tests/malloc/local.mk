@@ -11,11 +11,13 @@ SANITIZER_TESTS += tests/malloc/races_test
 SINGLE_THREADED_SANITIZER_TESTS += tests/malloc/models_test
 
 tests_malloc_models_test_SOURCES = \
-    tests/malloc/cpu_caches_test.cc \
+    tests/malloc/density_test.cc \
     tests/malloc/headroom_test.cc \
     tests/malloc/heap_test.cc \
+    tests/malloc/own_heap.h \
     tests/malloc/retention_test.cc \
     tests/malloc/size_classes_test.cc \
+    tests/malloc/sources_test.cc \
     tests/malloc/spans_test.cc \
     tests/malloc/system_test.cc
 tests_malloc_models_test_CXXFLAGS = $(TEST_CXXFLAGS)

@@ -219,26 +219,6 @@ TEST_WITH(a_steady_pool_of_aligned_buffers_causes_no_release, 3, 60) {
     REQUIRE(recorder.count() == 0);
 }
 
-TEST(no_single_free_releases_a_whole_heap_whose_budget_has_run_out) {
-    forbid_huge_pages();
-    std::vector<char*> blocks(2000);
-    for (int pass = 0; pass < 5; ++pass) {
-        for (char*& block : blocks) block = block != nullptr ? block : allocate(100_KiB);
-        for (std::size_t i = 0; i < blocks.size(); ++i) {
-            if (i % 4 != 0) free(std::exchange(blocks[i], nullptr));
-        }
-    }
-    Recorder recorder;
-    const Bytes retained = pinmalloc_counter(PINMALLOC_RETAINED_BYTES);
-    ck_assert_uint_gt(retained, 96_MiB);
-    wait_until([&] {
-        recorder.clear();
-        free(allocate(100_KiB));
-        REQUIRE(recorder.count() <= 40 && recorder.bytes() <= 16_MiB);
-        return pinmalloc_counter(PINMALLOC_RETAINED_BYTES) < 48_MiB;
-    });
-}
-
 TEST(equal_buffers_begin_in_different_cache_sets) {
     for (const Bytes size : {Bytes{100'000}, 128_KiB, 1_MiB, 8_MiB}) {
         std::set<Address> sets;

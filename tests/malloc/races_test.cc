@@ -243,10 +243,14 @@ TEST(page_heaps_of_several_nodes_share_a_map_and_a_budget) {
     forbid_huge_pages();
     static thread_local heap::Place here;
     static constinit heap::PageMap map;
-    static constinit heap::Heap nodes{map, [] { return here; }};
+    static constinit heap::Heap nodes{map, {.place = [] { return here; }}};
     static std::array<std::atomic<Address>, 64> slots{};
     const auto free = [](Address block) {
-        if (block != 0) REQUIRE(*pointer_to<Address>(block) == block && nodes.free_large(block));
+        if (block == 0) return;
+        heap::Span* span = map.span(block);
+        REQUIRE(*pointer_to<Address>(block) == block &&
+                span->state.exchange(heap::Span::State::cached) == heap::Span::State::large);
+        nodes.free(span);
     };
     on_threads(6, [&](unsigned number) {
         Choices choices(number);
@@ -254,12 +258,11 @@ TEST(page_heaps_of_several_nodes_share_a_map_and_a_budget) {
             if (step % 500 == 0) here = {static_cast<unsigned>(choices.below(8)), number % 3};
             const heap::Pages pages =
                 heap::Pages::to_hold(choices.magnitude(9) * heap::Pages::size);
-            const heap::Span* span = nodes.allocate_large(pages, heap::Pages::size).span;
+            const heap::Span* span = nodes.allocate({pages}).span;
             REQUIRE(span->node == here.node);
             *pointer_to<Address>(span->begin) = span->begin;
             free(slots[choices.below(slots.size())].exchange(span->begin));
-            nodes.tick();
-            choices.one_in(100) ? void(nodes.release_all_but({})) : nodes.release_surplus();
+            choices.one_in(100) ? void(nodes.release_all_but({})) : nodes.settle();
         }
     });
     for (const Address block : slots) free(block);

@@ -1,7 +1,6 @@
 // The policy alone, with no memory and no clock.
 #include "malloc/pages/retention.h"
 
-#include "malloc/pages/budget.h"
 #include "tests/support/choices.h"
 #include "tests/support/test.h"
 
@@ -11,31 +10,36 @@ using namespace std::chrono_literals;
 
 namespace {
 
+constexpr Pages mib(std::size_t count) { return Pages::in(count * 1_MiB); }
+constexpr Pages plenty = mib(1 << 20);
+constexpr Pages about_what_glibc_keeps = mib(36);
+
 // A heap that is only counts.
 struct Simulation {
-    void allocate(Pages pages) {
-        const Pages fresh = pages - retained;
-        retained -= pages;
-        used += pages;
-        peak = std::max(peak, used);
-        if (fresh) policy.note_fresh(fresh, now);
-        policy.note_levels({used, retained});
+    explicit Simulation(Retention::Limits limits = {{}, plenty, plenty}) {
+        policy.set_limits(limits);
     }
 
-    // Returns how much was released.
+    void allocate(Pages pages) {
+        if (const Pages fresh = pages - retained) policy.note_fresh(fresh, now);
+        retained -= pages;
+        policy.note_level(retained);
+    }
+
+    // These return how much was released.
     Pages free(Pages pages) {
-        used -= pages;
         retained += pages;
-        policy.note_levels({used, retained});
+        policy.note_block_freed(pages);
+        policy.note_level(retained);
         return settle();
     }
 
     Pages settle() {
-        policy.review(retained, now);
-        const Pages surplus = retained - policy.budget(used);
+        policy.pass_time(retained, now);
+        const Pages surplus = std::min(policy.surplus(retained), retained);
         retained -= surplus;
         if (surplus) policy.note_released(surplus, now);
-        policy.note_levels({used, retained});
+        policy.note_level(retained);
         return surplus;
     }
 
@@ -46,7 +50,7 @@ struct Simulation {
         return released;
     }
 
-    Pages use(Pages buffer, Retention::Time pause) {
+    Pages use(Pages buffer, Retention::Time pause = 0ms) {
         allocate(buffer);
         now += 1ms;
         const Pages released = free(buffer);
@@ -55,103 +59,90 @@ struct Simulation {
 
     Retention policy;
     Retention::Time now = 1h;
-    Pages used;
     Pages retained;
-    Pages peak;
 };
-
-constexpr Pages buffer = Pages::in(128_MiB);
 
 }  // namespace
 
-TEST(what_is_used_once_or_twice_goes_back) {
+TEST(what_is_used_once_goes_back_at_once) {
     Simulation heap;
-    for (int i = 0; i < 2; ++i) {
-        heap.use(Pages::in(1_GiB), 0s);
-        REQUIRE(heap.retained <= Retention::allowance);
-    }
+    heap.use(mib(500));
+    REQUIRE(heap.retained <= about_what_glibc_keeps && !heap.policy.has_loan());
 }
 
-TEST(what_comes_back_once_stays_only_beside_as_much_in_use_and_not_for_long) {
-    Simulation heap;
-    heap.allocate(buffer);
-    REQUIRE(heap.use(buffer, 0s) && !heap.use(buffer, 0s));
-    Simulation emptied = heap;
-    emptied.free(buffer);
-    heap.wait(3s);
-    REQUIRE(heap.retained <= Retention::allowance && emptied.retained <= Retention::allowance);
-}
-
-TEST(a_buffer_of_any_size_in_a_quick_loop_stays_after_four_rounds) {
-    test::Choices choices(0);
-    for (int trial = 0; trial < 200; ++trial) {
+TEST_WITH(a_buffer_of_any_size_in_a_loop_stays_from_its_second_round, 3, 60) {
+    for (const Pages buffer : {mib(33), mib(100), mib(20'000)}) {
         Simulation heap;
-        heap.allocate({choices.magnitude(20)});
-        const Pages size{choices.magnitude(20)};
-        const Retention::Time pause = 100ms * choices.below(5);
-        for (int i = 0; i < 50; ++i) REQUIRE(!heap.use(size, pause) || i < 4);
+        const Retention::Time pause = round * 500ms;
+        heap.use(buffer, pause);
+        for (int i = 0; i < 50; ++i) REQUIRE(!heap.use(buffer, pause));
     }
-}
-
-TEST_WITH(a_buffer_in_a_slow_loop_stays_after_eight_rounds, 4, 60) {
-    const std::array<Retention::Time, 4> pauses{1500ms, 3s, 20s, 100s};
-    Simulation heap;
-    for (int i = 0; i < 30; ++i) REQUIRE(!heap.use(buffer, pauses[round]) || i < 8);
 }
 
 TEST(a_buffer_that_comes_back_once_an_hour_earns_nothing) {
     Simulation heap;
-    for (int i = 0; i < 8; ++i) {
-        heap.use(buffer, 0s);
-        REQUIRE(heap.retained <= Retention::allowance);
+    for (int i = 0; i < 5; ++i) {
         heap.now += 1h;
+        REQUIRE(heap.use(mib(200)) > mib(150));
     }
 }
 
-TEST(an_earned_buffer_goes_back_within_seconds_of_its_last_use) {
+TEST(a_loan_ends_within_seconds_of_its_last_use_and_not_in_one_call) {
     Simulation heap;
-    for (int i = 0; i < 10; ++i) heap.use(buffer, 100ms);
-    REQUIRE(heap.retained == buffer);
-    heap.wait(3s);
-    REQUIRE(heap.retained <= Retention::allowance);
-    REQUIRE(heap.policy.next_review() == Retention::Time::max());
-}
-
-TEST(what_the_kernel_refuses_is_not_offered_again) {
-    Budget budget;
-    budget.note_change({}, {.used = {}, .retained = buffer, .marked = {}, .fresh = {}});
-    REQUIRE(budget.exceeded());
-    budget.note_refused(buffer);
-    for (Retention::Time now = 1h; now < 2h; now += 1min) budget.review(now, Headroom{});
-    REQUIRE(!budget.exceeded());
-}
-
-// Each rank reads the headroom at its own peak, keeps what it may, and waits.
-TEST_WITH(ranks_that_take_turns_leave_room_for_each_others_peak, 20, 60) {
-    test::Choices choices(round);
-    constexpr Bytes limit = 256_GiB;
-    const Bytes peak = 1_GiB * (1 + choices.below(240));
-    Bytes kept = 0;
-    for (int rank = 0; rank < 256; ++rank) {
-        REQUIRE(kept + peak <= limit + rank * Retention::least_spare.bytes());
-        const Bytes used = std::min(limit, kept + peak);
-        kept += std::min(peak, Retention::spare(limit - used, used, Pages::in(peak)).bytes());
+    for (int i = 0; i < 5; ++i) heap.use(mib(4000));
+    for (int i = 0; i < 8000; ++i) {
+        heap.now += 1ms;
+        REQUIRE(heap.settle() < mib(32));
     }
+    REQUIRE(heap.retained <= about_what_glibc_keeps);
+    heap.wait(10s);
+    REQUIRE(!heap.policy.has_loan());
 }
 
-TEST_WITH(after_any_history_the_peak_is_bounded_and_an_idle_heap_lets_go, 8, 60) {
+TEST(a_loan_stays_within_the_share_of_the_job) {
+    Simulation heap({{}, plenty, mib(100)});
+    for (int i = 0; i < 5; ++i) heap.use(mib(400));
+    REQUIRE(heap.retained <= mib(100) && heap.retained > mib(50));
+}
+
+TEST(what_glibc_would_keep_needs_no_share_and_no_look_at_the_job) {
+    Simulation heap({{}, plenty, {}});
+    for (int i = 0; i < 5; ++i) REQUIRE(!heap.use(mib(31)) && !heap.policy.wanted(1));
+}
+
+TEST(what_it_would_not_keep_does) {
+    Simulation heap({{}, plenty, {}});
+    for (int i = 0; i < 30; ++i) heap.free(mib(1));
+    REQUIRE(heap.retained < mib(5) && heap.policy.wanted(1));
+}
+
+TEST(the_users_bounds_outrank_the_policy) {
+    Simulation keeps({mib(600), mib(600), {}});
+    Simulation gives_back({{}, {}, plenty});
+    for (int i = 0; i < 5; ++i)
+        REQUIRE(!keeps.use(mib(500), 10s) && gives_back.use(mib(1)) == mib(1));
+    REQUIRE(!keeps.policy.displaced(mib(500), mib(500), {}));
+}
+
+TEST(fresh_pages_displace_retained_ones_beyond_a_little_slack) {
+    const Retention policy;
+    REQUIRE(!policy.displaced(mib(100), mib(8), {}));
+    REQUIRE(policy.displaced(mib(100), mib(400), {}) == mib(100));
+    REQUIRE(mib(400) - policy.displaced(mib(1000), mib(400), mib(100)) <= mib(32 + 100 / 4));
+}
+
+TEST(what_the_kernel_refuses_is_not_offered_again_at_once) {
+    Simulation heap;
+    heap.settle();
+    heap.policy.note_refusal(heap.retained = mib(200));
+    REQUIRE(!heap.free(mib(1)) && heap.free(mib(100)));
+}
+
+TEST_WITH(after_any_history_an_idle_heap_lets_go, 8, 60) {
     test::Choices choices(round);
     Simulation heap;
-    for (int step = 0; step < 20'000; ++step) {
-        const Pages pages{choices.magnitude(16)};
-        if (choices.one_in(3)) {
-            heap.allocate(pages);
-        } else {
-            heap.free(std::min(pages, heap.used));
-            REQUIRE(heap.used + heap.retained <= heap.peak * 5 / 4 + Retention::allowance);
-        }
-        heap.now += 1ms * choices.magnitude(choices.one_in(100) ? 18 : 6);
-    }
-    heap.wait(20min);
-    REQUIRE(heap.retained <= Retention::allowance);
+    for (int step = 0; step < 500; ++step)
+        heap.use(mib(choices.magnitude(12)), choices.magnitude(12) * 1ms);
+    heap.wait(8s);
+    REQUIRE(heap.retained <= about_what_glibc_keeps);
 }

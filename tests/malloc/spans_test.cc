@@ -37,16 +37,17 @@ class Model {
             std::swap(out_.back(), out_[choices_.below(out_.size())]);
             action < 14 ? put() : resize();
         }
-        REQUIRE(heap_.retained() == count(all_, State::retained));
-        REQUIRE(heap_.clean() == count(all_, State::clean));
+        heap_.check();
+        REQUIRE(heap_.total(State::retained) == count(all_, State::retained));
+        REQUIRE(heap_.total(State::clean) == count(all_, State::clean));
     }
 
     // Whatever has happened, all pages join again.
     void expect_one_span_in_the_end() {
         while (!out_.empty()) put();
-        while (heap_.retained()) release();
+        while (heap_.total(State::retained)) release();
         add_pages(all_);
-        REQUIRE(heap_.prepare() && heap_.take_clean()->range() == all_);
+        REQUIRE(heap_.pool(State::clean).longest()->range() == all_);
     }
 
   private:
@@ -102,7 +103,9 @@ class Model {
     void take() {
         const Pages pages = some_pages(choices_.one_in(32) ? 32 : 9);
         const Bytes alignment = Pages::size << (choices_.one_in(8) ? choices_.below(9) : 0);
-        const PageHeap::Taken taken = heap_.take(pages, alignment);
+        PageHeap::Taken taken = heap_.take(State::retained, pages, alignment);
+        if (taken.span == nullptr) taken = heap_.take_run(State::retained, pages, alignment);
+        if (taken.span == nullptr) taken = heap_.take(State::clean, pages, alignment);
         if (taken.span == nullptr) {
             // The search may overlook a span that is less than an eighth longer than needed.
             const Pages needed = pages + Pages::in(alignment);
@@ -137,10 +140,12 @@ class Model {
 
     void release() {
         REQUIRE(heap_.prepare());
-        const Pages most = some_pages(9);
-        Span* span = heap_.take_retained(most);
+        Span* span = heap_.pool(State::retained).longest();
         if (span == nullptr) return REQUIRE(!count(all_, State::retained));
-        REQUIRE(span->pages() <= most && count(span->range(), State::retained) == span->pages());
+        const Range end = span->range().intersection(
+            {span->end - std::min(some_pages(9), span->pages()).bytes(), span->end});
+        span = heap_.take_at(span, end).span;
+        REQUIRE(span->range() == end && count(end, State::retained) == span->pages());
         set(span->range(), State::clean);
         if (!choices_.one_in(8)) return heap_.put(span, State::clean);
 
@@ -166,23 +171,6 @@ TEST_WITH(the_page_heap_agrees_with_a_model_of_its_pages, 6, 60) {
     Model model(bases[round % bases.size()], round);
     for (int step = 0; step < 4000; ++step) model.act();
     model.expect_one_span_in_the_end();
-}
-
-TEST(only_a_short_span_between_clean_ones_is_isolated) {
-    const Range all = Range::at(1_GiB, 64_MiB);
-    REQUIRE(map.add_mapping(all));
-    PageHeap heap(map);
-    REQUIRE(heap.prepare());
-    heap.add_clean(all);
-    std::array<Span*, 6> spans{};
-    for (std::size_t i = 0; i < spans.size(); ++i) {
-        REQUIRE(heap.prepare());
-        spans[i] = heap.take(Pages::in(i == 5 ? 8_MiB : 64_KiB), Pages::size).span;
-    }
-    const Range isolated = spans[1]->range();
-    for (const int i : {0, 2}) heap.put(spans[i], State::clean);
-    for (const int i : {1, 3, 5}) heap.put(spans[i], State::retained);
-    REQUIRE(heap.take_isolated()->range() == isolated && heap.take_isolated() == nullptr);
 }
 
 TEST_WITH(free_spans_agree_with_a_sorted_set, 3, 60) {

@@ -1,13 +1,12 @@
 // Where the heap maps memory, and which of it gets huge pages, as the kernel sees it.
 #include <sys/mman.h>
 
-#include <cstring>
 #include <fstream>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "base/lockable.h"
+#include "malloc/pages/growth.h"
 #include "malloc/system/address_space.h"
 #include "malloc/system/huge_pages.h"
 #include "malloc/system/os.h"
@@ -21,18 +20,6 @@ using namespace pinmalloc::heap;
 namespace {
 
 constexpr Bytes grain = 64_KiB;
-
-void skip_unless_hints_are_honoured() {
-    AddressSpace space;
-    const Range range = space.map(grain, grain);
-    if (range.end != space.frontier()) test::skip("the heap's address is taken, or not granted");
-    REQUIRE(os::unmap(range));
-}
-
-void give_back(AddressSpace& space, Range range) {
-    REQUIRE(os::unmap(range));
-    space.note_unmapped(range);
-}
 
 bool wants_huge_pages(Address address) {
     std::ifstream maps("/proc/self/smaps");
@@ -48,44 +35,29 @@ bool wants_huge_pages(Address address) {
     return false;
 }
 
-// A program whose heap grows, and which touches a part of each new block.
-class GrowingProgram {
-  public:
-    GrowingProgram() {
-        test::forbid_huge_pages();
-        if (lockable_bytes() < 1_GiB) test::skip("with so little lockable memory, there are none");
-    }
-
-    // Returns how much of the block was to get huge pages.
-    Bytes grow(Bytes size, Bytes touched_per_frame) {
-        const Range block = space_.map(size, huge_page_size);
-        using Kind = HugePages::Kind;
-        const Range huge = huge_pages_.choose(
-            {block, block, size < HugePages::big_block ? Kind::shares_frames : Kind::big,
-             total_ += size});
-        for (Address at = block.begin; at < block.end; at += huge_page_size) {
-            memset(pointer_to(at), 1, touched_per_frame);
-        }
-        return huge.size();
-    }
-
-  private:
-    AddressSpace space_;
-    HugePages huge_pages_;
-    Bytes total_ = 0;
-};
+// Whole frames that are mapped, and that `huge_pages` knows.
+Range frames_for(HugePages& huge_pages, std::size_t count) {
+    const Bytes size = count * frame_size;
+    const Range frames = Range::at(align_up(map_pages(0, size + frame_size), frame_size), size);
+    if (!os::advise(frames, MADV_HUGEPAGE) || !wants_huge_pages(frames.begin) ||
+        huge_page_mode() != HugePageMode::on_advice)
+        test::skip("this kernel does not give transparent huge pages on advice");
+    huge_pages.learn_system();
+    REQUIRE(huge_pages.cover(frames));
+    huge_pages.repeat(frames);
+    return frames;
+}
 
 }  // namespace
 
 TEST_WITH(mappings_fill_the_lowest_hole_that_fits_and_holes_join, 3, 60) {
-    skip_unless_hints_are_honoured();
     test::Choices choices(round);
     AddressSpace space;
-    std::vector<Range> mapped{space.map(grain, grain)};  // In order. The first one stays.
+    std::vector<Range> mapped{space.claim(grain, grain)};  // In order. The first one stays.
     for (int step = 0; step < 3000; ++step) {
         if (mapped.size() > 1 + choices.below(200)) {
             const auto victim = mapped.begin() + 1 + choices.below(mapped.size() - 1);
-            give_back(space, *victim);
+            space.give_back(*victim);
             mapped.erase(victim);
         } else {
             const Bytes size = choices.magnitude(5) * grain;
@@ -93,7 +65,7 @@ TEST_WITH(mappings_fill_the_lowest_hole_that_fits_and_holes_join, 3, 60) {
             auto before = std::adjacent_find(mapped.begin(), mapped.end(), fits);
             if (before == mapped.end()) --before;
             const Range expected = Range::at(before->end, size);
-            REQUIRE(space.map(size, grain) == expected && os::is_mapped(expected.end - 1));
+            REQUIRE(space.claim(size, grain) == expected);
             mapped.insert(before + 1, expected);
         }
         std::size_t holes = 0;
@@ -105,49 +77,51 @@ TEST_WITH(mappings_fill_the_lowest_hole_that_fits_and_holes_join, 3, 60) {
 }
 
 TEST(a_strangers_mapping_in_the_way_is_left_alone) {
-    skip_unless_hints_are_honoured();
-    AddressSpace space;
-    const Address next = space.map(grain, grain).end;
-    REQUIRE(map_pages(next, grain) == next);
+    static constinit PageMap map;
+    Growth growth(map);
+    const Address next = growth.grow(grain, 0, false).range.end;
+    if (map_pages(next, grain) != next) test::skip("the heap's address is taken, or not granted");
     *pointer_to<int>(next) = 1;
-    const Range detour = space.map(2 * grain, grain);
-    REQUIRE(detour.size() == 2 * grain && detour.begin % grain == 0 && !detour.contains(next));
-    REQUIRE(*pointer_to<int>(next) == 1 && space.map(grain, grain).begin == next + 2 * grain);
+    const Range detour = growth.grow(grain, 0, false).range;
+    REQUIRE(detour.size() >= grain && detour.begin % Pages::size == 0 && !detour.contains(next));
+    REQUIRE(*pointer_to<int>(next) == 1 &&
+            growth.grow(grain, 0, false).range.begin == next + frame_size);
 }
 
 TEST(a_refused_mapping_claims_no_addresses) {
-    AddressSpace space;
-    space.map(grain, grain);
-    const Address frontier = space.frontier();
-    REQUIRE(space.map(Bytes{1} << 60, grain).empty() && space.frontier() == frontier);
+    static constinit PageMap map;
+    Growth growth(map);
+    const Address next = growth.grow(grain, 0, false).range.end;
+    if (os::is_mapped(next) || next % frame_size != 0)
+        test::skip("the heap's address is taken, or not granted");
+    REQUIRE(growth.grow(Bytes{1} << 60, 0, false).range.empty());
+    REQUIRE(growth.grow(grain, 0, false).range.begin == next);
 }
 
 TEST(holes_past_the_limit_are_forgotten) {
-    skip_unless_hints_are_honoured();
     AddressSpace space;
-    const Range all = space.map((2 * AddressSpace::most_holes + 9) * grain, grain);
+    const Range all = space.claim((2 * AddressSpace::most_holes + 9) * grain, grain);
     for (Address at = all.begin + grain; at < all.end; at += 2 * grain) {
-        give_back(space, Range::at(at, grain));
+        space.give_back(Range::at(at, grain));
     }
     REQUIRE(space.hole_count() == AddressSpace::most_holes &&
-            space.map(grain, grain).begin == all.begin + grain);
+            space.claim(grain, grain).begin == all.begin + grain);
 }
 
 TEST(a_gap_is_kept_for_the_mapping_before_it_until_that_goes) {
-    skip_unless_hints_are_honoured();
     AddressSpace space;
-    const Range first = space.map(grain, grain, 8 * grain);
-    REQUIRE(space.map(grain, grain).begin == first.end + 8 * grain);
-    REQUIRE(space.map_at(first.end, 9 * grain, 9 * grain).empty());
-    const Range more = space.map_at(first.end, grain, 2 * grain);
+    const Range first = space.claim(grain, grain, 8 * grain);
+    REQUIRE(space.claim(grain, grain).begin == first.end + 8 * grain);
+    REQUIRE(space.claim_at(first.end, 9 * grain, 9 * grain).empty());
+    const Range more = space.claim_at(first.end, grain, 2 * grain);
     REQUIRE(more == Range::at(first.end, 2 * grain));
-    give_back(space, first.hull(more));
-    REQUIRE(space.map(9 * grain, grain).begin == first.begin);
+    space.give_back(first.hull(more));
+    REQUIRE(space.claim(9 * grain, grain).begin == first.begin);
 }
 
 TEST_WITH(a_table_keeps_its_entries_wherever_they_lie, 3, 60) {
     test::Choices choices(round);
-    const Address base = AddressSpace().map(grain, grain).begin;
+    const Address base = AddressSpace().claim(grain, grain).begin;
     AddressTable<Address, 14> table(0);
     REQUIRE(table.get(base) == 0 && table.cover(Range::at(base, grain)));
     // A stranger's mapping is in the way of the flat array.
@@ -169,43 +143,27 @@ TEST_WITH(a_table_keeps_its_entries_wherever_they_lie, 3, 60) {
     REQUIRE(table.get(0) == 0 && table.get(UINTPTR_MAX) == 0);
 }
 
-TEST(advice_reaches_the_kernel_and_can_be_repeated) {
-    const Range mapping = AddressSpace().map(3 * huge_page_size, huge_page_size);
-    const Range middle = Range::at(mapping.begin + huge_page_size, huge_page_size);
-    if (!os::advise(mapping, MADV_HUGEPAGE) || !wants_huge_pages(mapping.begin))
-        test::skip("this kernel has no transparent huge pages");
-    FrameAdvice advice;
-    REQUIRE(advice.add_mapping(mapping));
-    advice.set(middle, true);
+TEST(advice_reaches_the_kernel_and_can_be_repeated_and_taken_back) {
+    HugePages huge_pages;
+    const Range mapping = frames_for(huge_pages, 3);
+    const Range middle = Range::at(mapping.begin + frame_size, frame_size);
+    REQUIRE(huge_pages.give(middle));
     for (int pass = 0; pass < 2; ++pass) {
         REQUIRE(!wants_huge_pages(mapping.begin) && wants_huge_pages(middle.begin) &&
                 !wants_huge_pages(middle.end));
         REQUIRE(os::map_afresh(mapping));
-        advice.repeat(mapping);
+        huge_pages.repeat(mapping);
     }
+    const Range across{mapping.begin + grain, middle.begin + grain};
+    REQUIRE(huge_pages.without_partial(across) == (Range{across.begin, middle.begin}));
+    huge_pages.take_back(across);
+    REQUIRE(!wants_huge_pages(middle.end - 1) && huge_pages.without_partial(across) == across);
 }
 
-TEST(huge_pages_follow_how_densely_the_program_uses_memory) {
-    GrowingProgram program;
-    for (int i = 0; i < 4; ++i) REQUIRE(program.grow(2_MiB, 512_KiB) == 0);
-    REQUIRE(program.grow(2_MiB, huge_page_size) == 0);
-    Bytes huge = 0;
-    for (int i = 0; i < 50; ++i) huge += program.grow(2_MiB, huge_page_size);
-    REQUIRE(huge >= 90_MiB);
-    huge = 0;
-    for (int i = 0; i < 200; ++i) huge += program.grow(2_MiB, 1);
-    REQUIRE(huge <= 48_MiB);
-}
-
-TEST(big_blocks_get_huge_pages_on_credit_until_they_prove_sparse) {
-    GrowingProgram program;
-    REQUIRE(program.grow(32_MiB, 1) == 30_MiB);
-    REQUIRE(program.grow(32_MiB, 1) <= 18_MiB);
-    REQUIRE(program.grow(32_MiB, huge_page_size) == 0);
-    REQUIRE(program.grow(64_MiB, 0) >= 62_MiB);
-}
-
-TEST(a_small_heap_gets_no_huge_pages) {
-    GrowingProgram program;
-    for (int i = 0; i < 2; ++i) REQUIRE(program.grow(huge_page_size, huge_page_size) == 0);
+TEST(frames_of_alternating_advice_take_a_bounded_number_of_mappings) {
+    HugePages huge_pages;
+    const Range mapping = frames_for(huge_pages, 10'000);
+    for (Address at = mapping.begin; at < mapping.end; at += 2 * frame_size)
+        huge_pages.give(Range::at(at, frame_size));
+    ck_assert_uint_lt(test::mapping_count(), 9000);
 }

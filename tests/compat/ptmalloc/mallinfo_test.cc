@@ -7,6 +7,7 @@
 
 #include "tests/support/blocks.h"
 #include "tests/support/concurrency.h"
+#include "tests/support/process.h"
 
 using namespace test;
 
@@ -104,6 +105,7 @@ TEST(the_figures_add_up_while_other_threads_churn) {
 }
 
 TEST(keepcost_is_what_a_trim_releases) {
+    forbid_huge_pages();
     malloc_trim(0);
     free(hidden(memset(valloc(1_MiB), 1, 1_MiB)));
     const struct mallinfo2 before = mallinfo2();

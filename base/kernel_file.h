@@ -7,11 +7,14 @@
 #include <cstring>
 #include <optional>
 
-#include "base/raw_syscall.h"
+#include "base/filter.h"
 
-namespace pinmalloc::heap {
+namespace pinmalloc {
 
 // One that could not be opened is empty, and so is all that is opened from it.
+//
+// Another thread may close every descriptor at any time, and get this one's number for a file of
+// its own. So what is read may be wrong, and a descriptor is closed only while it has our flags.
 class KernelFile : Immovable {
   public:
     explicit KernelFile(const char* path) { open(AT_FDCWD, path); }
@@ -19,6 +22,7 @@ class KernelFile : Immovable {
     ~KernelFile() { close(descriptor_); }
 
     bool is_open() const { return descriptor_ >= 0; }
+    long descriptor() const { return descriptor_; }
 
     // From one folder to another.
     void go_to(const char* path) {
@@ -28,7 +32,7 @@ class KernelFile : Immovable {
     }
 
     long read(void* buffer, Bytes size, Bytes offset) const {
-        return is_open() ? kernel(SYS_pread64, descriptor_, buffer, size, offset) : -EBADF;
+        return is_open() ? optional_call(SYS_pread64, descriptor_, buffer, size, offset) : -EBADF;
     }
 
     // Calls `visit(char*)`. A line of over 1 KiB is cut short.
@@ -69,22 +73,38 @@ class KernelFile : Immovable {
         if (strncmp(line, key, strlen(key)) != 0) return {};
         line += strlen(key);
         std::optional<std::size_t> value;
-        for (line += strspn(line, " "); *line >= '0' && *line <= '9'; ++line) {
+        for (line += strspn(line, " \t"); *line >= '0' && *line <= '9'; ++line) {
             value = value.value_or(0) * 10 + (*line - '0');
         }
         return value;
     }
 
+    // The number after `key`, in the last line that has one.
+    std::optional<std::size_t> field(const char* key) const {
+        std::optional<std::size_t> found;
+        for_each_line([&](const char* line) {
+            if (const auto value = number_after(key, line)) found = value;
+        });
+        return found;
+    }
+
   private:
+    // They mean nothing to a reader, so no program sets them on a file that it only reads.
+    static constexpr long own_flags = O_RDONLY | O_APPEND | O_DSYNC;
+
     void open(long folder, const char* path) {
         const bool possible = folder >= 0 || folder == AT_FDCWD;
-        descriptor_ = possible ? kernel(SYS_openat, folder, path, O_RDONLY | O_CLOEXEC) : -EBADF;
+        descriptor_ =
+            possible ? optional_call(SYS_openat, folder, path, own_flags | O_CLOEXEC) : -EBADF;
     }
     static void close(long descriptor) {
-        if (descriptor >= 0) kernel(SYS_close, descriptor);
+        if (descriptor < 0) return;
+        const long flags = optional_call(SYS_fcntl, descriptor, F_GETFL);
+        if (flags >= 0 && (flags & (O_ACCMODE | own_flags)) == own_flags)
+            kernel(SYS_close, descriptor);
     }
 
     long descriptor_ = -EBADF;
 };
 
-}  // namespace pinmalloc::heap
+}  // namespace pinmalloc
