@@ -34,6 +34,8 @@ struct Participant {
     // A private anonymous mapping has been put here, and is still untouched. Only if it is watched
     // as its neighbours are does the kernel merge it with them, so that one mremap can take both.
     void (*after_fixed_mapping)(Range range) = [](Range) {};
+    // This thread is about to end by syscall(SYS_exit), and may have no errno.
+    void (*before_raw_exit)() = [] {};
 
     // Set until the resume. What becomes idle meanwhile must be dropped at once, in a section.
     std::atomic<bool> keep_nothing{false};

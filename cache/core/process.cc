@@ -7,6 +7,7 @@
 #include "base/message.h"
 #include "cache/core/drop.h"
 #include "cache/core/monitor.h"
+#include "cache/core/side_thread.h"
 
 namespace pinmalloc::cache {
 namespace {
@@ -160,6 +161,7 @@ constinit Participant participant{
     .step_aside = [](Range range) { notice_unannounced_fork(), monitor::step_aside(range); },
     .after_fixed_mapping =
         [](Range range) { notice_unannounced_fork(), monitor::follow_neighbours(range); },
+    .before_raw_exit = side_thread::before_raw_exit,
 };
 
 void join_process() {

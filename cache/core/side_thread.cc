@@ -14,13 +14,15 @@ namespace pinmalloc::cache::side_thread {
 namespace {
 
 constinit pthread_once_t key_once = PTHREAD_ONCE_INIT;
-constinit pthread_key_t key = 0;
+constinit pthread_key_t key = 0;  // A keeper's value is its thread id.
 constinit Published<bool> has_key;
 constinit std::atomic<unsigned> keepers{0};
 constinit Published<void (*)()> stopper;
 
 constinit pthread_t thread{};
 constinit Range stack;  // It serves each later thread too.
+
+void* own_id() { return pointer_to(kernel(SYS_gettid)); }
 
 bool is_keeper() { return has_key && pthread_getspecific(key) != nullptr; }
 
@@ -29,7 +31,10 @@ void at_end_of_keeper(void* /*unused*/) {
 }
 
 // Mostly the main thread, so short-lived users do not start and stop the side thread in turn.
-[[gnu::constructor]] void keep_from_the_start() { keep(); }
+[[gnu::constructor]] void keep_from_the_start() {
+    keep();
+    pthread_atfork(nullptr, nullptr, forget_in_child);  // The caches' own comes with the first.
+}
 
 // A plug-in that holds our archive can be unloaded until its first cache is made.
 [[gnu::destructor]] void forget_keepers() {
@@ -70,14 +75,19 @@ void join() { pthread_join(thread, nullptr); }
 bool keep() {
     pthread_once(&key_once, [] { has_key = pthread_key_create(&key, at_end_of_keeper) == 0; });
     if (is_keeper()) return true;
-    if (!has_key || pthread_setspecific(key, &key) != 0) return false;
+    if (!has_key || pthread_setspecific(key, own_id()) != 0) return false;
     ++keepers;
     return true;
 }
 
+// The child of a raw clone may have its parent's thread-local storage.
+void before_raw_exit() {
+    if (has_key && pthread_getspecific(key) == own_id()) at_end_of_keeper(nullptr);
+}
+
 // libc may still list the parent's thread, whose record lies in that stack.
 void forget_in_child() {
-    keepers = is_keeper() ? 1 : 0;
+    keepers = is_keeper() && pthread_setspecific(key, own_id()) == 0 ? 1 : 0;
     stack = {};
 }
 

@@ -15,6 +15,9 @@ void join();
 // False if this thread's end could not be noticed.
 bool keep();
 
+// For a thread that ends past libc, which then runs no destructor.
+void before_raw_exit();
+
 void forget_in_child();
 
 }  // namespace pinmalloc::cache::side_thread

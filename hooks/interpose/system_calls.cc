@@ -6,6 +6,7 @@
 #include <cstdarg>
 #include <utility>
 
+#include "dispatch/participants.h"
 #include "elf/next.h"
 #include "elf/signature.h"
 #include "hooks/calls/effects.h"
@@ -139,6 +140,7 @@ bool is_hooked(std::size_t number) {
     }
     if (number == SYS_exit) {  // A thread that libc has not made may have no errno.
         if (anyone_subscribed()) report_own_stack();
+        for_each_participant([](Participant& each) { each.before_raw_exit(); });
         return elf::next<"syscall", SystemCall>()(number, call.arguments[0]);
     }
     const bool skips = !is_hooked(number) || may_skip(call);

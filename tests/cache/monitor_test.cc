@@ -334,6 +334,15 @@ TEST_WITH(the_process_ends_with_its_last_thread_and_flushes_its_streams, 2, 60) 
     REQUIRE(close(ends[1]) == 0 && read(ends[0], &flushed, 1) == 1);
 }
 
+TEST(it_ends_as_well_if_that_thread_leaves_by_the_system_call) {
+    close(userfaultfd_or_skip());
+    const int status = status_of_child([] {
+        start_monitor();
+        syscall(SYS_exit, 7);
+    });
+    REQUIRE(WIFEXITED(status) && WEXITSTATUS(status) == 7);
+}
+
 TEST(registrations_outlive_the_thread_that_started_the_monitor) {
     close(userfaultfd_or_skip());
     std::optional<MonitoredRing> ring;

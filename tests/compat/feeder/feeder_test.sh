@@ -8,7 +8,7 @@ pinmalloc=$top_builddir/tools/pinmalloc
 cd "$scratch" || exit
 $CC "$here/loader.c" -o loader -ldl
 
-stack() { $CC -shared -fPIC "$here/stack.c" -o "$@"; }
+stack() { $CC -shared -fPIC -D_GNU_SOURCE "$here/stack.c" -o "$@"; }
 
 # says OUTPUT COMMAND...: on both streams, with lines joined by "; ".
 says() {

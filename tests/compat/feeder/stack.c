@@ -1,5 +1,4 @@
 /* Stands in for a stack of the version that -DUCX, -DFABRIC=... or -DOPEN_MPI=... gives. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stddef.h>
 #include <stdint.h>
