@@ -93,7 +93,7 @@ std::string bars(const Summary& summary, const Spread& spread) {
 // Of the chosen figures, or of all.
 std::string plots(const Summary& summary, const std::set<pinmalloc_counter_id>& chosen = {}) {
     std::string html =
-        R"(<p><small>A bar for each rank. The dashed line is the median. <span class="odd">&#9632;)"
+        R"(<p><small>The bars are in order of rank. The dashed line is the median. <span class="odd">&#9632;)"
         R"(</span> stands out in some figure; <span class="dead">&#9632;</span> never finished.)"
         R"(</small></p><div class="plots">)";
     for (const Spread& spread : summary.spreads) {
@@ -137,18 +137,21 @@ std::string area(const Process& process, double top, double longest) {
            (process.ended_early() ? "dead" : "") + R"(" d=")" + path + R"(V100z"/></svg>)";
 }
 
-// All of a few; of many, the biggest, the median, the least, and those that never finished.
+// All of a few, by rank. Of many, a choice, from the biggest down.
 std::vector<const Process*> rows_to_show(const Summary& summary) {
+    constexpr std::size_t most_of_a_kind = 4;
     std::vector<const Process*> rows(summary.processes.size());
     std::iota(rows.begin(), rows.end(), summary.processes.data());
     if (rows.size() <= most_rows) return rows;
     std::ranges::sort(rows, {}, [](const Process* each) { return std::pair(~each->size(), each); });
-    std::set shown{rows[rows.size() / 2], rows.back()};
-    for (const Process* process : rows) {
-        if (process->ended_early() && shown.size() < most_rows / 4) shown.insert(process);
+    std::vector<const Process*> shown;
+    for (std::size_t i = 0, ended_early = 0; i < rows.size(); ++i) {
+        if ((rows[i]->ended_early() && ended_early++ < most_of_a_kind) || i < most_of_a_kind ||
+            i == rows.size() / 2 || i == rows.size() - 1) {
+            shown.push_back(rows[i]);
+        }
     }
-    for (auto next = rows.begin(); shown.size() < most_rows / 2; ++next) shown.insert(*next);
-    return {shown.begin(), shown.end()};
+    return shown;
 }
 
 std::string memory_by_rank(const Summary& summary) {
