@@ -48,7 +48,7 @@ bool opt_out() {
             "allocates before libc has started");
         return false;
     }
-    heap::stand_aside();
+    if constexpr (is_bundled) heap::stand_aside();
     hooks::withdraw();
     return true;
 }

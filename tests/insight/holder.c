@@ -182,18 +182,19 @@ FUNCTION void unmapper(void) {
     }
 }
 
-/* Every bit of `path` is one more call, so no two have the same stack. */
-FUNCTION void wander(unsigned path) {
-    if (path == 1) {
-        scratch(MIB);
-    } else if (path % 2 == 0) {
-        wander(path / 2);
-        __asm__ volatile("nop");
-    } else {
-        wander(path / 2);
-        __asm__ volatile("nop; nop");
-    }
+/* Every bit of `path` chooses a call, so no two have the same stack. */
+FUNCTION void wander(unsigned path, void (*at_end)(void));
+FUNCTION void turn_left(unsigned path, void (*at_end)(void)) { wander(path, at_end); }
+FUNCTION void turn_right(unsigned path, void (*at_end)(void)) {
+    wander(path, at_end);
+    __asm__ volatile("nop");
 }
+FUNCTION void wander(unsigned path, void (*at_end)(void)) {
+    path == 1 ? at_end() : (path % 2 == 0 ? turn_left : turn_right)(path / 2, at_end);
+}
+static void leave_nothing(void) { scratch(MIB); }
+/* A stack with a release to its name cannot be forgotten. */
+static void leave_a_release(void) { unmap_a_page(0); }
 
 /* Nothing in its name gives it away. */
 FUNCTION void* fetch(size_t size) { return malloc(size); }
@@ -201,19 +202,6 @@ FUNCTION void* checked_malloc(size_t size) { return fetch(size); }
 FUNCTION void allocate_mesh(void) { keep(checked_malloc(30 * MIB)); }
 FUNCTION void read_input(void) { keep(fetch(20 * MIB)); }
 FUNCTION void make_index(void) { keep(fetch(10 * MIB)); }
-
-/* As wander(), but each stack has a release to its name, so none can be forgotten. */
-FUNCTION void unmap_along(unsigned path) {
-    if (path == 1) {
-        unmap_a_page(0);
-    } else if (path % 2 == 0) {
-        unmap_along(path / 2);
-        __asm__ volatile("nop");
-    } else {
-        unmap_along(path / 2);
-        __asm__ volatile("nop; nop");
-    }
-}
 
 /* Between two snapshots, one function's holdings grow, another's stay, and a third's go. */
 static void snapshots(int by_signal) {
@@ -264,14 +252,14 @@ int main(int argc, char** argv) {
     }
     if (strcmp(scenario, "wander") == 0) {
         hold_large(8 * MIB);
-        for (unsigned path = 1; path < 100000; ++path) wander(path);
+        for (unsigned path = 1; path < 100000; ++path) wander(path, leave_nothing);
     }
     if (strcmp(scenario, "wrapped") == 0) allocate_mesh(), read_input(), make_index();
     if (strcmp(scenario, "called") == 0) snapshots(0);
     if (strcmp(scenario, "signalled") == 0) snapshots(1);
     if (strcmp(scenario, "locked") == 0) snapshots_under_locks();
     if (strcmp(scenario, "sprawl") == 0) {
-        for (unsigned path = 1; path < 40000; ++path) unmap_along(path);
+        for (unsigned path = 1; path < 40000; ++path) wander(path, leave_a_release);
         hold_large(8 * MIB);
     }
     free_all();
