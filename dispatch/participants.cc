@@ -35,6 +35,12 @@ bool trim_participants() {
     return any;
 }
 
+bool is_registered(Range pages) {
+    bool found = false;
+    for_each_participant([&](Participant& each) { found = found || each.is_registered(pages); });
+    return found;
+}
+
 bool registration_in_use(Range bytes) {
     bool found = false;
     for_each_participant([&](Participant& each) { found = found || each.is_in_use(bytes); });

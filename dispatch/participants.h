@@ -26,6 +26,8 @@ struct Participant {
     void (*after_restart)() = [] {};
     // Whether this thread is inside one of its locks, which a signal handler has then interrupted.
     bool (*holds_lock)() = [] { return false; };
+    // Whether a release would cost it a registration. A guess, which takes no lock.
+    bool (*is_registered)(Range pages) = [](Range) { return false; };
     // Whether somebody has acquired a registration for any of these bytes, and not put it back.
     bool (*is_in_use)(Range bytes) = [](Range) { return false; };
 
@@ -58,6 +60,9 @@ bool this_thread_holds_a_lock();
 
 // Gives each its turn, if this is a moment at which the heap may release.
 bool trim_participants();
+
+// It may be asked under any lock.
+bool is_registered(Range pages);
 
 // It stops every cache for a moment, but allocates nothing.
 bool registration_in_use(Range bytes);

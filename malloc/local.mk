@@ -30,6 +30,7 @@ malloc_libheap_la_SOURCES = \
     malloc/pages/free_spans.h \
     malloc/pages/growth.cc malloc/pages/growth.h \
     malloc/pages/heap.cc malloc/pages/heap.h \
+    malloc/pages/lead.h \
     malloc/pages/marks.cc malloc/pages/marks.h \
     malloc/pages/page_heap.cc malloc/pages/page_heap.h \
     malloc/pages/page_map.cc malloc/pages/page_map.h \

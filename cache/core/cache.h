@@ -40,6 +40,7 @@ struct Contents {
     std::size_t dropping = 0;
     std::size_t pools = 0;
     Bytes growth_credit = 0;
+    Relaxed<Bytes> last_room;          // For growth over the heap, as the last miss found it.
     std::atomic<std::size_t> hits{0};  // Add those in the reader slots.
     std::size_t misses = 0;
     std::size_t evictions = 0;

@@ -9,22 +9,24 @@ namespace {
 constexpr Bytes close_by = 64_KiB;
 // So many close misses pin only what they ask for.
 constexpr unsigned exact_misses = 3;
-// The next may reach this far to each side, and twice as far after every two more; but never
-// further than twice the length of its neighbour.
+// The next may reach this far to each side, or a quarter of a request, and twice as far after every
+// two more; but never further than twice the length of its neighbour.
 constexpr Bytes first_reach = 16_KiB;
 constexpr unsigned most_doublings = 11;
 constexpr unsigned most_close_misses = exact_misses + 2 * most_doublings;
 
 // Entries are joined only into one that is this many times the length of the longest of them. So
 // the times that a byte is registered grow only with the logarithm of the heap's size.
-constexpr Bytes least_gain = 4;
+constexpr Bytes least_gain = 3;
 constexpr unsigned most_joined = 64;
 // The release of any page costs the whole registration, and a miss waits while it is made.
 constexpr Bytes longest_grown = 256_MiB;
 
-// A hold pins all of its registration. Where less room than this is left, what it pins in vain may
-// be missed by a later acquire, so nothing grows beside an entry that is held.
-constexpr Bytes ample_room = 1_GiB;
+// A hold pins all of its registration, and a later acquire may miss what it pins in vain. So the
+// load grows over the heap only up to this part of a limit; and where that leaves less than ample
+// room, not beside an entry that is held.
+constexpr Bytes parts_of_limit = 4;
+constexpr Bytes ample_room = 256_MiB;
 
 // Outside the heap, each miss earns the right to register this many times its own size again. That
 // lets overlapping requests converge on one registration, yet keeps a sliding window linear in
@@ -92,24 +94,37 @@ Growth::Growth(const Cache& cache, const Request& request)
         longest_request_ = std::max(longest_request_, trail.longest_request / 16 * 15);
         longest = std::max(longest, range.size());
     }
+    const Bytes room = cache.contents.last_room;
+    if (close_misses_ < exact_misses || room <= pages_.size()) return;
     // After ibv_fork_init, a forked child would lack the blocks that it has grown over.
-    if (close_misses_ < exact_misses || libpinmalloc.hides_pages_from_children()) return;
+    if (libpinmalloc.hides_pages_from_children()) return;
     const unsigned doublings = (close_misses_ - exact_misses) / 2;
-    Range window = widened(pages_, std::min(first_reach << doublings, 2 * longest));
+    const Bytes reach = std::max(first_reach, longest_request_ / 4) << doublings;
+    Range window =
+        widened(pages_, std::min({reach, 2 * longest, room, first_reach << most_doublings}));
     if (before != nullptr)
         window.begin = std::clamp(before->range().end, window.begin, pages_.begin);
     if (after != nullptr) window.end = std::clamp(after->range().begin, pages_.end, window.end);
     pinnable_ = libpinmalloc.pinnable_around(pages_, window);
 }
 
-Range Growth::choose(Cache& cache, Bytes room) const {
-    const Bytes longest = cache.device.backend.max_length;
+Range Growth::choose(Cache& cache, Limit own, Limit budget) const {
+    const auto room_in = [&](Bytes parts) {
+        const auto left = [=](Limit each) {
+            return std::max(each.most / parts, each.load) - each.load;
+        };
+        return std::min(left(own), left(budget));
+    };
     const auto is_held = [](Entry* entry) { return entry != nullptr && looks_held(*entry); };
-    if (pinnable_.empty() ||
-        (room < ample_room && std::ranges::any_of(neighbours(cache, access_, pages_), is_held))) {
-        return over_overlaps(cache, std::min(room, longest));
-    }
-    return over_heap(cache, std::max(pages_.size(), std::min({room / 2, longest, longest_grown})));
+    const Bytes longest = cache.device.backend.max_length;
+    Bytes room = room_in(parts_of_limit);
+    if (room < ample_room && std::ranges::any_of(neighbours(cache, access_, pages_), is_held))
+        room = 0;
+    room = std::min({room, longest, longest_grown});
+    cache.contents.last_room = room;
+    return pinnable_.empty() || room <= pages_.size()
+               ? over_overlaps(cache, std::min(room_in(1), longest))
+               : over_heap(cache, room);
 }
 
 Range Growth::over_heap(const Cache& cache, Bytes most) const {

@@ -16,8 +16,13 @@ class Growth {
     // Looks at the neighbours, and asks the heap about the pages between them. Hold no lock.
     Growth(const Cache& cache, const Request& request);
 
-    // What to register, given the room that the limits leave. Needs the registry's lock.
-    Range choose(Cache& cache, Bytes room) const;
+    // A limit in bytes, and what counts against it now.
+    struct Limit {
+        Bytes most = SIZE_MAX;
+        Bytes load = 0;
+    };
+    // What to register. Needs the registry's lock.
+    Range choose(Cache& cache, Limit own, Limit budget) const;
 
     void leave_trail(Trail& trail) const {
         trail.close_misses = close_misses_;

@@ -224,7 +224,9 @@ class Miss : Immovable {
         if (request_.is_private()) not_kept_ = &Tally::uncached_private;
         Range range = request_.is_private() ? request_.bytes : request_.least;
         if (not_kept_ == nullptr && may_grow()) {
-            const Range grown = growth_.choose(cache_, room());
+            const Growth::Limit shared{budget().bytes, registry.shared_load.bytes};
+            const Range grown = growth_.choose(cache_, {cache_.limit.bytes, load_.bytes},
+                                               cache_.shares_budget ? shared : Growth::Limit{});
             if (!is_being_released(grown)) range = grown;
         }
         grown_ = range.size() > request_.pages().size() || is_widened();
@@ -248,15 +250,6 @@ class Miss : Immovable {
     bool is_watched() const {
         using enum monitor::Cover;
         return cover_ == whole || (cover_ != refused && libpinmalloc.is_watched(entry_->range()));
-    }
-
-    // In bytes, for one more registration that is to be kept.
-    Bytes room() const {
-        const auto left = [](Bytes limit, Bytes load) { return limit - std::min(limit, load); };
-        const Bytes own = left(cache_.limit.bytes, load_.bytes);
-        return cache_.shares_budget
-                   ? std::min(own, left(budget().bytes, registry.shared_load.bytes))
-                   : own;
     }
 
     int call_backend() {

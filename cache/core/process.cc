@@ -157,6 +157,7 @@ constinit Participant participant{
     // Not all_addresses, which spares the pools.
     .after_restart = [] { registry.post_release(everywhere); },
     .holds_lock = holds_lock,
+    .is_registered = [](Range pages) { return registry.may_overlap(pages, {State::cached}); },
     .is_in_use = is_in_use,
     .step_aside = [](Range range) { notice_unannounced_fork(), monitor::step_aside(range); },
     .after_fixed_mapping =

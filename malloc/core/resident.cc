@@ -45,8 +45,12 @@ Range resident_around(Range pages, Range window) {
     PINMALLOC_ASSERT(window.contains(pages));
     if (window == pages) return pages;
     const KernelFile pagemap("/proc/thread-self/pagemap");
-    return {pages.begin - resident_run(pagemap, {window.begin, pages.begin}, From::end),
-            pages.end + resident_run(pagemap, {pages.end, window.end}, From::begin)};
+    const Range resident{
+        pages.begin - resident_run(pagemap, {window.begin, pages.begin}, From::end),
+        pages.end + resident_run(pagemap, {pages.end, window.end}, From::begin)};
+    if (resident.end != window.end && pagemap.is_open())
+        process_heap.note_shortfall(Pages::to_hold(window.end - pages.end));
+    return resident;
 }
 
 }  // namespace pinmalloc::heap

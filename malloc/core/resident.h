@@ -7,7 +7,7 @@ namespace pinmalloc::heap {
 
 // Widens `pages` within `window`, for as long as it meets pages of the heap that pinning would not
 // change: they are resident, and the program has set nothing on them. Takes no lock, so the answer
-// may be out of date at once.
+// may be out of date at once. If it falls short, the heap backs its next pages sooner.
 Range resident_around(Range pages, Range window);
 
 }  // namespace pinmalloc::heap

@@ -41,6 +41,20 @@ void CpuCaches::note_miss(Place place, Pages pages) {
     });
 }
 
+bool CpuCaches::make_room(Place place, Pages pages) {
+    SpanCache& cache = own(place);
+    bool made = false;
+    visit(cache, [&] {
+        made =
+            !is_limited_ && pages <= SpanCache::longest && cache.capacity_ + pages <= most_capacity;
+        if (!made) return;
+        granted_ += pages.count;
+        cache.capacity_ += pages;
+        if (!Pages(cache.held_)) cache.node_ = place.node;
+    });
+    return made;
+}
+
 SpanList CpuCaches::overflow(Place place, Span* span) {
     SpanList evicted;
     SpanCache& cache = own(place);
@@ -77,9 +91,10 @@ SpanList CpuCaches::take_for_shortage(Place place, Pages request) {
     return evicted;
 }
 
-SpanList CpuCaches::take_all(std::size_t divisor) {
+SpanList CpuCaches::take_all(std::size_t divisor, bool only_idle) {
     SpanList evicted;
     for (SpanCache* cache = &first_; cache != nullptr; cache = after(cache)) {
+        if (only_idle && cache->was_used_.exchange(false)) continue;
         visit(*cache, [&] {
             evict(*cache, evicted);
             granted_ -= (cache->capacity_ - cache->capacity_ / divisor).count;

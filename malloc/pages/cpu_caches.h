@@ -84,14 +84,18 @@ class CpuCaches {
 
     SpanCache& own(Place place);
     void note_miss(Place place, Pages pages);
+    // Makes room for a span before any was missed, unless the limit has held the caches back. Once
+    // it returns true, the limit needs setting again.
+    bool make_room(Place place, Pages pages);
 
     // These return the spans that the caller must put into their page heaps.
     // The cache did not take `span`. All of it goes, and with that the sizes that are out of use.
     SpanList overflow(Place place, Span* span);
     // The node has no retained span for `request`. Takes what this processor and idle ones hold.
     SpanList take_for_shortage(Place place, Pages request);
-    // Takes all, and divides each capacity by `divisor`.
-    SpanList take_all(std::size_t divisor = 1);
+    // Takes all, and divides each capacity by `divisor`. It can pass over the caches that were used
+    // since it last did so.
+    SpanList take_all(std::size_t divisor = 1, bool only_idle = false);
 
     // The capacity that all together have use for.
     Pages wanted() const;

@@ -43,18 +43,18 @@ Density::Kind Density::in_question(Kind kind, Pages pages) const {
     return is_new && kinds_[kind - 1].sample && !kinds_[kind - 1].was_read ? kind - 1 : none;
 }
 
-Density::Guess Density::guess(Kind kind, Pages pages, Pages retained) {
+Density::Guess Density::guess(Kind kind, Pages pages, Pages retained, bool is_eager) {
     Record& record = kinds_[kind];
+    const Pages least = is_eager ? Pages{} : least_heap;
     if (kind == full_slabs) {
         proved_ = std::max(proved_, record.live);
-        return {true, false, true, record.live >= least_heap ? pages : Pages{}};
+        return {true, false, true, record.live >= least ? pages : Pages{}};
     }
     if (record.verdict == Verdict::sparse) return {false, true, false, {}};
     if (record.covers(pages, record.trusted)) return {true, false, true, pages};
     if (record.verdict == Verdict::unknown && !record.inheritance)
         record.inheritance = record.live + retained;
-    const Pages stake =
-        record.live + pages > least_heap ? first_stake + proved_ / 4 - staked_ : Pages{};
+    const Pages stake = record.live + pages > least ? first_stake + proved_ / 4 - staked_ : Pages{};
     return {false, false, record.covers(pages, record.inheritance), std::min(pages, stake)};
 }
 

@@ -41,7 +41,8 @@ class Density {
     // Before guess(): a kind whose sample should be read now, or else `none`.
     static constexpr Kind none = 0;
     Kind in_question(Kind kind, Pages pages) const;
-    Guess guess(Kind kind, Pages pages, Pages retained);
+    // `is_eager` stakes huge pages on a kind however few of its pages are live.
+    Guess guess(Kind kind, Pages pages, Pages retained, bool is_eager = false);
     void note_huge(Kind kind, Pages pages) {
         kinds_[kind].staked += pages;
         staked_ += pages;

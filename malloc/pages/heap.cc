@@ -23,7 +23,12 @@ SpanCache& Heap::free(Span* span, Caching caching) {
         spans.push_back(span);
         put(spans, !is_fit ? State::marked : is_unwanted ? State::unwanted : State::retained);
     } else if (!cache.put(span)) {
-        put(caches_.overflow(place, span));
+        // Buffers that are joined and cut again come back at other addresses, which a listener has
+        // to register anew. So for it they stay whole from their first free.
+        const bool has_room = is_block && span->node == place.node && !is_tuned_ &&
+                              anyone_subscribed() && caches_.make_room(place, pages);
+        if (has_room) due_.change_to({});
+        if (!has_room || !cache.put(span)) put(caches_.overflow(place, span));
     }
     return cache;
 }
@@ -105,7 +110,8 @@ void Heap::review(Time now) {
     // This much needs no look at the job, which takes a dozen files.
     constexpr Pages trifle = Pages::in(6_MiB);
     const bool period_is_over = now >= next_period_;
-    if (period_is_over && caches_.granted() && next_period_ != Time{}) put(caches_.take_all(2));
+    if (period_is_over && caches_.granted() && next_period_ != Time{})
+        put(caches_.take_all(2, anyone_subscribed()));
     if (period_is_over) next_period_ = now + Retention::period;
 
     const Pages most = never_releases()

@@ -6,6 +6,7 @@
 #include "malloc/pages/cpu_caches.h"
 #include "malloc/pages/density.h"
 #include "malloc/pages/growth.h"
+#include "malloc/pages/lead.h"
 #include "malloc/pages/marks.h"
 #include "malloc/pages/page_heap.h"
 #include "malloc/pages/retention.h"
@@ -106,6 +107,8 @@ class Heap {
     Pages growth() const {
         return {fresh_.load(std::memory_order_relaxed)};
     }  // Ever handed out fresh.
+    // A cache would have registered so much more, if it had been resident.
+    void note_shortfall(Pages reach) { lead_.note_shortfall(reach, machine_.now()); }
     Marks& marks() { return marks_; }
     HugePages& huge_pages() { return growth_.huge_pages; }
 
@@ -176,6 +179,7 @@ class Heap {
 
     alignas(64) std::atomic<std::size_t> fresh_{0};
     Relaxed<Pages> peak_used_;
+    Lead lead_;
 
     // Whoever sets this flag reviews the policies. Nobody waits for it.
     alignas(64) std::atomic<bool> is_reviewing_{false};

@@ -1,32 +1,51 @@
 // How free spans go back to the kernel: chosen under a lock, reported and released without one.
 #include "dispatch/dispatcher.h"
+#include "dispatch/participants.h"
 #include "malloc/pages/heap.h"
 
 namespace pinmalloc::heap {
+namespace {
 
-// The longest spans go first, as each costs a report and a system call. Of a span that is longer
-// than need be, whole frames at its end go, since allocation prefers the beginning. A big buffer
-// goes whole: a part has lost its registration all the same, and would stand beside the next one.
+constexpr unsigned most_spans_looked_at = 32;
+
+// Of a span that is longer than need be, whole frames at its end go, since allocation prefers the
+// beginning. A big buffer goes whole: a part has lost its registration all the same, and would
+// stand beside the next one.
+Range part_to_give_up(const Span* span, Pages wanted, bool is_listened_to) {
+    const Range all = span->range();
+    const Bytes size = Pages::to_hold(wanted.bytes()).bytes();
+    const Address end = align_down(all.end, frame_size);
+    Range range{end - align_up(size, frame_size), end};
+    if (!all.contains(range) || range.empty())
+        range = {all.end - std::min(size, all.size()), all.end};
+    const bool goes_whole =
+        span->pages() >= always_mapped_by_glibc &&
+        (is_listened_to || Pages::in(all.size() - range.size()) < always_mapped_by_glibc);
+    return goes_whole ? all : range;
+}
+
+}  // namespace
+
+// The longest spans go first, as each costs a report and a system call. But registered ones go
+// last.
 Pages Heap::Node::give_up(Pages wanted) {
     Pages given;
-    for (const State state : {State::retained, State::opened}) {
-        while (given < wanted && pages.total(state) && pages.prepare()) {
-            Span* span = pages.pool(state).longest();
-            const Range all = span->range();
-            const Bytes size = Pages::to_hold((wanted - given).bytes()).bytes();
-            const Address end = align_down(all.end, frame_size);
-            Range range{end - align_up(size, frame_size), end};
-            if (!all.contains(range) || range.empty())
-                range = {all.end - std::min(size, all.size()), all.end};
-            if (span->pages() >= always_mapped_by_glibc &&
-                ((anyone_subscribed() && !retention.is_tuned()) ||
-                 Pages::in(all.size() - range.size()) < always_mapped_by_glibc)) {
-                range = all;
+    const auto part_of = [&](const Span* span) {
+        return part_to_give_up(span, wanted - given, anyone_subscribed() && !retention.is_tuned());
+    };
+    const auto give_up_where = [&](auto may_go) {
+        for (const State state : {State::retained, State::opened}) {
+            while (given < wanted && pages.total(state) && pages.prepare()) {
+                Span* span = pages.pool(state).find_among_longest(most_spans_looked_at, may_go);
+                if (span == nullptr) break;
+                const Range range = part_of(span);
+                pages.put(pages.take_at(span, range).span, State::unwanted);
+                given += Pages::in(range.size());
             }
-            pages.put(pages.take_at(span, range).span, State::unwanted);
-            given += Pages::in(range.size());
         }
-    }
+    };
+    give_up_where([&](const Span* span) { return !is_registered(part_of(span)); });
+    give_up_where([](const Span*) { return true; });
     return given;
 }
 

@@ -29,6 +29,8 @@ class Retention {
     void note_block_freed(Pages block);
     void note_level(Pages retained);
     void note_fresh(Pages pages, Time now);
+    // Without waiting for them to be missed. It ends as any loan does.
+    void lend(Pages pages) { loan_ += pages; }
     void note_released(Pages pages, Time now);
     // The kernel did not take all of the surplus, so it is offered again only once it has grown.
     void note_refusal(Pages retained);

@@ -145,7 +145,7 @@ class Heap::Search : Immovable {
     void guess() {
         if (const auto kind = node_.density.in_question(kind_, request_.pages))
             node_.read_sample(kind, Density::Occasion::allocation);
-        guess_ = node_.density.guess(kind_, request_.pages, node_.retained());
+        guess_ = node_.density.guess(kind_, request_.pages, node_.retained(), leads_);
         guess_.may_inherit |= node_.retained() <= node_.retention.unquestioned() &&
                               request_.pages < always_mapped_by_glibc;
         guess_.may_inherit |= heap_.is_tuned_;
@@ -154,7 +154,7 @@ class Heap::Search : Immovable {
             unlocked([&] { huge_pages_.learn_system(); });
         // Where the system gives huge pages to all, glibc's big blocks have them.
         if (is_big && huge_pages_.are_given_to_all()) guess_.huge = request_.pages;
-        if (!huge_pages_.are_possible(guess_.huge.bytes()) || heap_.growth_.is_locked())
+        if (!(leads_ || huge_pages_.are_possible(guess_.huge.bytes())) || heap_.growth_.is_locked())
             guess_.huge = {};
     }
 
@@ -207,7 +207,12 @@ class Heap::Search : Immovable {
         const Pages fresh = std::max(taken_.fresh, Pages::in(huge.size()));
         if (guess_.is_sparse) return huge;
         node_.retention.note_fresh(fresh, heap_.machine_.now());
-        if (!is_sparing_)
+        // Releasing a registered page costs the whole registration. So the holes between such
+        // blocks stay, as they would under glibc, up to what is in use.
+        const bool keeps_holes = leads_ && request_.pages < always_mapped_by_glibc &&
+                                 node_.retained() <= node_.used + Retention::allowance;
+        if (keeps_holes) node_.retention.lend(fresh);
+        if (!is_sparing_ && !keeps_holes)
             node_.give_up(node_.retention.displaced(fresh, node_.retained(), node_.used - fresh));
         return huge;
     }
@@ -223,13 +228,22 @@ class Heap::Search : Immovable {
             Span* next = pages_.free_span_beginning_at(end);
             if (next != nullptr && next->state == State::clean && next->end >= frames.end &&
                 pages_.prepare()) {
+                if (leads_ && guess_.is_dense) {
+                    const Bytes beyond = heap_.lead_.beyond_frame(node_.used).bytes();
+                    frames.end = align_down(std::min(frames.end + beyond, next->end), frame_size);
+                }
                 rest = pages_.take_at(next, {end, frames.end}).span;
             } else {
                 frames.end -= frame_size;
             }
         }
         if (frames.empty()) return {};
-        const bool given = unlocked([&] { return huge_pages_.give(frames); });
+        const bool given = unlocked([&] {
+            const bool are_huge = huge_pages_.give(frames);
+            const Range ahead{align_down(taken_.clean.end, frame_size), frames.end};
+            if (leads_) os::populate(ahead.intersection(frames));
+            return are_huge || leads_;
+        });
         if (rest != nullptr) pages_.put(rest, given ? State::opened : State::clean);
         if (given && !guess_.is_dense) node_.density.note_huge(kind_, Pages::in(frames.size()));
         return given ? frames : Range{};
@@ -287,6 +301,7 @@ class Heap::Search : Immovable {
     Request request_;
     Density::Kind kind_;
     Density::Guess guess_;
+    const bool leads_ = heap_.lead_.is_wanted(heap_.machine_.now);
     bool is_sparing_ = false;
     Taken taken_;
 };

@@ -44,6 +44,13 @@ void advise_huge_pages(Range range, bool wanted) {
     if (!range.empty()) advise(range, wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
+void populate(Range range) {
+    constexpr int populate_write = 23;  // MADV_POPULATE_WRITE, since Linux 5.14.
+    if (range.empty() || advise(range, populate_write)) return;
+    for (Address page = range.begin; page < range.end; page += page_size())
+        *pointer_to<volatile char>(page) = 0;
+}
+
 bool unprotect(Range range) { return call(SYS_mprotect, range, read_write); }
 
 void remove_policy(Range range) {

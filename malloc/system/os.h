@@ -15,6 +15,8 @@ Address map(Address hint, Bytes size);
 void cancel_map(Range range);
 bool advise(Range range, int advice);
 void advise_huge_pages(Range range, bool wanted);
+// For pages that read as zero, and that nobody else is using.
+void populate(Range range);
 bool unprotect(Range range);
 void remove_policy(Range range);
 // Leaves the pages locked only if mlockall would have them so.

@@ -36,6 +36,13 @@ tests_cache_pool_test_LDADD = $(STANDALONE_CACHE) $(TEST_LIBS)
 
 SANITIZER_TESTS += tests/cache/pool_test tests/cache/rules_test tests/cache/model_test tests/cache/race_test
 
+check_PROGRAMS += tests/cache/heap_test
+TESTS += tests/cache/heap_test
+tests_cache_heap_test_SOURCES = tests/cache/heap_test.cc
+tests_cache_heap_test_CXXFLAGS = $(TEST_CXXFLAGS) -fno-builtin
+tests_cache_heap_test_LDFLAGS = $(TEST_LINK_FLAGS)
+tests_cache_heap_test_LDADD = libpinmalloc-cache.la libpinmalloc.la $(TEST_LIBS)
+
 # These run the library itself, on real devices.
 if HAVE_URING
 check_PROGRAMS += tests/cache/uring_test

@@ -132,6 +132,18 @@ TEST(growth_over_the_heap_costs_no_acquire_its_success) {
     REQUIRE(refusals != 0 && registrations(device.cache) == 8);
 }
 
+TEST(what_has_grown_and_is_held_later_leaves_three_quarters_of_a_limit) {
+    const ModelDevice device(memory, {.max_bytes = memory.pages(0, 100).size(), .max_count = 0});
+    test::heap = memory.pages(0, 150);
+    for (size_t page = 0; page < 90; ++page) use(device.cache, memory.pages(page));
+    REQUIRE(registrations(device.cache) < 90);
+    std::vector<pinmalloc_registration> holds;
+    for (size_t page = 0; page < 90; page += 5)
+        holds.push_back(acquire(device.cache, memory.pages(page)));
+    use(device.cache, memory.pages(150, 75 - holds.size()));
+    for (const pinmalloc_registration& hold : holds) put(hold);
+}
+
 TEST(remote_access_is_never_wider_than_asked) {
     const ModelDevice device(memory);
     const auto wide = use(device.cache, memory.pages(0, 8), remote_write | remote_read);
