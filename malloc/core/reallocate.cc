@@ -1,7 +1,9 @@
 // realloc: in place where it can be, by moving pages if the block is big, and otherwise by copying.
 #include <cstring>
+#include <optional>
 #include <utility>
 
+#include "dispatch/participants.h"
 #include "malloc/core/allocator.h"
 #include "malloc/core/foreign.h"
 #include "malloc/core/host.h"
@@ -103,8 +105,12 @@ void* try_move_pages(Span* span, Bytes size, Caller caller) {
         free_part(part);
     }
     if (middle != nullptr) {
-        process_heap.release_block(middle, move_frames, pointer_to(new_address(frames.begin)));
-        process_heap.huge_pages().repeat(Range::at(new_address(frames.begin), frames.size()));
+        // Our caches' registrations grow over free pages, and clean ones may be resident too.
+        const Range replaced = Range::at(new_address(frames.begin), frames.size());
+        std::optional<Report> report;
+        if (newest_participant() != nullptr) report.emplace(replaced);
+        process_heap.release_block(middle, move_frames, replaced.pointer());
+        process_heap.huge_pages().repeat(replaced);
     }
     return home->block().pointer();
 }

@@ -93,6 +93,20 @@ TEST(registered_pages_are_released_last) {
     REQUIRE(malloc_trim(0) == 1 && registrations(device.cache) == 0);
 }
 
+// Under mlockall a registration may have grown over them.
+TEST(the_clean_pages_that_a_realloc_replaces_are_reported) {
+    const ModelDevice device(no_memory);
+    static std::atomic<Address> highest{0};
+    const auto hear = [](void* address, size_t length, void*) {
+        highest = std::max<Address>(highest, address_of(address) + length);
+    };
+    const Range old = filled_block(40_MiB);
+    filled_block(40_MiB);  // It cannot grow where it is.
+    REQUIRE(pinmalloc_subscribe(hear, nullptr, nullptr) == 0);
+    const Range moved = Range::at(realloc(old.pointer(), 80_MiB), 80_MiB);
+    REQUIRE(moved.begin > old.end && highest > moved.begin + 32_MiB);
+}
+
 // A stencil code sends the faces of its box, and its MPI keeps some blocks from the first step.
 TEST_WITH(a_listeners_buffers_come_back_where_they_first_were, 3, 60) {
     stay_on_this_processor();
