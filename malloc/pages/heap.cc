@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 #include "dispatch/gate.h"
+#include "dispatch/participants.h"
 #include "dispatch/subscribers.h"
 
 namespace pinmalloc::heap {
@@ -62,7 +63,9 @@ void Heap::put(Node& node, Span* span, State state) {
     if (node.retained() + span->pages() > node.retention.unquestioned() && !is_tuned_) {
         if (node.density.is_in_doubt(span->kind))
             node.read_sample(span->kind, Density::Occasion::other_free);
-        if (node.density.is_sparse(span->kind)) state = State::unwanted;
+        // A registration has made all its pages resident already, and would be lost with them.
+        if (node.density.is_sparse(span->kind) && !is_registered(span->range()))
+            state = State::unwanted;
     }
     node.pages.put(span, state);
 }

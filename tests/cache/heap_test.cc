@@ -48,7 +48,8 @@ TEST_WITH(the_buffers_of_a_growing_heap_need_few_registrations, 2, 60) {
     ck_assert_uint_le(resident_bytes() - resident_before, live + live / 2 + 4_MiB);
 }
 
-TEST(the_holes_between_registered_buffers_stay) {
+// In round 1 the short ones wait for a message that never comes, and so look sparse.
+TEST_WITH(the_holes_between_registered_buffers_stay, 2, 60) {
     stay_on_this_processor();
     const ModelDevice device(no_memory);
     std::vector<Range> blocks(64);
@@ -57,7 +58,8 @@ TEST(the_holes_between_registered_buffers_stay) {
     for (int step = 0; step < 1000; ++step) {
         Range& block = blocks[choose.below(blocks.size())];
         free(block.pointer());
-        block = filled_block(100_KiB * choose.magnitude(6));
+        const Bytes size = 100_KiB * choose.magnitude(6);
+        block = round == 1 && size < 256_KiB ? Range::at(malloc(size), size) : filled_block(size);
         use(device.cache, block);
     }
     // A run that has been held up for seconds loses a loan, by design.
