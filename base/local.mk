@@ -22,6 +22,7 @@ base_libbase_la_SOURCES = \
     base/maps_query.h \
     base/message.cc base/message.h \
     base/mutex.h \
+    base/only_thread.h \
     base/output.cc base/output.h \
     base/pool.cc base/pool.h \
     base/raw_syscall.h \

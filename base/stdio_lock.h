@@ -3,12 +3,13 @@
 // locks must take this one first. It is recursive.
 #pragma once
 
+#include "base/only_thread.h"
+
 #pragma GCC visibility push(default)
 extern "C" {
 void _IO_list_lock();
 void _IO_list_unlock();
 void _IO_list_resetlock();
-[[gnu::weak]] extern char __libc_single_threaded;  // From glibc 2.32.
 }
 #pragma GCC visibility pop
 
@@ -18,7 +19,7 @@ namespace pinmalloc {
 class StdioLock {
   public:
     void lock() {
-        held_ = &__libc_single_threaded == nullptr || __libc_single_threaded == 0;
+        held_ = !is_only_thread();
         if (held_) _IO_list_lock();
     }
     void unlock() const {

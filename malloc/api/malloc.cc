@@ -44,7 +44,7 @@ PINMALLOC_EXPORT void* calloc(size_t count, size_t size) noexcept {
     const Bytes total = total_size(count, size);
     if (void* block = allocate_from_bin(total)) [[likely]]
         return memset(block, 0, total);
-    return allocate_slowly({.size = total, .zeroed = true}, PINMALLOC_CALLER);
+    return allocate_zeroed_slowly(total, PINMALLOC_CALLER);
 }
 
 PINMALLOC_EXPORT void* realloc(void* block, size_t size) noexcept {

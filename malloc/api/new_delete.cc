@@ -59,7 +59,7 @@ void* try_new(Bytes size, Bytes alignment, Caller caller) {
                                        : nullptr;
     }
     return alignment <= least_alignment ? allocate_slowly(size, caller)
-                                        : allocate_slowly({size, alignment}, caller);
+                                        : allocate_aligned_slowly(size, alignment, caller);
 }
 
 [[gnu::noinline]] void* new_slowly(Bytes size, Bytes alignment, Caller caller) {

@@ -60,7 +60,6 @@ void look_at_clock(Bins& bins, Caller caller) {
 }
 
 [[gnu::noinline]] void deallocate_generally(void* block, Caller caller) {
-    if (block == nullptr) return;
     if (current_cache() == nullptr) meet_thread();
     let_host_observe();
     if (is_sampling()) host.before_free(block);
@@ -94,6 +93,19 @@ bool take_from_ration(const void* block, Bytes size) {
     if (pushed == Bins::Push::overflowed) make_room_in_bin(bin, caller);
 }
 
+// For a block that is another heap's, or lies in a mixed slab.
+[[gnu::noinline]] void deallocate_into_bin(Bins& bins, void* block, Tag tag, Caller caller) {
+    if (!bins.takes_frees() || bins.frees_until_clock <= 0)
+        return deallocate_generally(block, caller);
+    if ((tag & mixed_flag) != 0) [[unlikely]]
+        tag = unmixed_tag(address_of(block), tag);
+    const SizeClass size_class = class_of_tag(tag);
+    if (tag != no_tag && bins.may_reuse(tag)) return put_into_bin(bins, size_class, block, caller);
+    if (tag == no_tag || !stays_with_its_heap(size_class))
+        return deallocate_generally(block, caller);
+    put_into_bin(bins, remote_bin, block, caller);
+}
+
 }  // namespace
 
 void* allocate_slowly(Bytes size, Caller caller) {
@@ -103,13 +115,14 @@ void* allocate_slowly(Bytes size, Caller caller) {
     return block != nullptr ? block : allocate_generally(size, least_alignment, false, caller);
 }
 
-void* allocate_slowly(Request request, Caller caller) {
+void* allocate_aligned_slowly(Bytes size, Bytes alignment, Caller caller) {
     Bins& bins = *this_threads_bins;
-    if (!request.zeroed && serves(bins, 0)) {
-        if (void* block = allocate_from_span_cache(bins, request.size, request.alignment))
-            return block;
-    }
-    return allocate_generally(request.size, request.alignment, request.zeroed, caller);
+    void* block = serves(bins, 0) ? allocate_from_span_cache(bins, size, alignment) : nullptr;
+    return block != nullptr ? block : allocate_generally(size, alignment, false, caller);
+}
+
+void* allocate_zeroed_slowly(Bytes size, Caller caller) {
+    return allocate_generally(size, least_alignment, true, caller);
 }
 
 // The commonest case comes first: the block moves from one bin to another.
@@ -127,21 +140,13 @@ void* reallocate_slowly(void* block, Bytes size, Caller caller) {
     return moved;
 }
 
-// The commonest reasons come first: the block is large, another heap's, or lies in a mixed slab.
 void deallocate_slowly(void* block, Caller caller) noexcept {
+    if (block == nullptr) return;
     Bins& bins = *this_threads_bins;
-    Tag tag = page_map.tag(address_of(block));
+    const Tag tag = page_map.tag(address_of(block));
     if (!serves(bins, 0)) return deallocate_generally(block, caller);
-    if (tag == 0)
-        return free_into_span_cache(bins, block) ? void() : deallocate_generally(block, caller);
-    if (!bins.takes_frees() || bins.frees_until_clock <= 0)
-        return deallocate_generally(block, caller);
-    tag = unmixed_tag(address_of(block), tag);
-    const SizeClass size_class = class_of_tag(tag);
-    if (tag != no_tag && bins.may_reuse(tag)) return put_into_bin(bins, size_class, block, caller);
-    if (tag == no_tag || !stays_with_its_heap(size_class))
-        return deallocate_generally(block, caller);
-    put_into_bin(bins, remote_bin, block, caller);
+    if (tag != 0) return deallocate_into_bin(bins, block, tag, caller);
+    if (!free_into_span_cache(bins, block)) deallocate_generally(block, caller);
 }
 
 void make_room_in_bin(Bin bin, Caller caller) noexcept {

@@ -11,7 +11,8 @@ namespace pinmalloc::heap {
 
 // These go through the layers, and set errno when they fail.
 void* allocate_slowly(Bytes size, Caller caller);
-void* allocate_slowly(Request request, Caller caller);
+void* allocate_aligned_slowly(Bytes size, Bytes alignment, Caller caller);
+void* allocate_zeroed_slowly(Bytes size, Caller caller);
 void* reallocate_slowly(void* block, Bytes size, Caller caller);
 void deallocate_slowly(void* block, Caller caller) noexcept;
 void make_room_in_bin(Bin bin, Caller caller) noexcept;
@@ -48,7 +49,7 @@ template <Guard guard = nothing_is_hooked>
 [[gnu::always_inline]] inline void* allocate_aligned_fast(Bytes size, Bytes alignment) {
     if (void* block = allocate_from_bin(size, alignment)) [[likely]]
         return block;
-    return allocate_slowly({size, std::max(alignment, least_alignment)}, PINMALLOC_CALLER);
+    return allocate_aligned_slowly(size, std::max(alignment, least_alignment), PINMALLOC_CALLER);
 }
 
 // Whether this is a small block of this thread's that realloc would leave as it is.

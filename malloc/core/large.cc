@@ -33,9 +33,9 @@ void for_each_run(Range range, Visit visit) {
 
 void* try_allocate_large(Request request) {
     const Bytes size = std::max<Bytes>(request.size, 1);
-    const Heap::Taken taken = process_heap.allocate({pages_for_block(size, request.alignment),
-                                                     std::max(request.alignment, Pages::size),
-                                                     request.zeroed ? Use::zeroed : Use::plain});
+    const Heap::Taken taken = process_heap.allocate(
+        {Pages::to_hold(with_stagger(size, request.alignment)),
+         std::max(request.alignment, Pages::size), request.zeroed ? Use::zeroed : Use::plain});
     if (taken.span == nullptr) return nullptr;
     void* block = place_block(taken.span, size, request.alignment);
     if (const Range dirty = taken.dirty.intersection(Range::at(block, size));

@@ -18,9 +18,9 @@ inline Span* large_block_at(const void* address) {
 // If all blocks began at the start of a page, arrays that a loop walks side by side would compete
 // for one set of the processor's caches. So each begins at one of its first 64 cache lines. The
 // span's address chooses, so that a buffer comes back where it was.
-inline Pages pages_for_block(Bytes size, Bytes alignment) {
+constexpr Bytes with_stagger(Bytes size, Bytes alignment) {
     constexpr Bytes least_stagger = 16 * cache_line_size;
-    return Pages::to_hold(size + (alignment < least_stagger ? least_stagger : 0));
+    return size + (alignment < least_stagger ? least_stagger : 0);
 }
 
 inline void* place_block(Span* span, Bytes size, Bytes alignment) {
@@ -34,15 +34,17 @@ inline void* place_block(Span* span, Bytes size, Bytes alignment) {
 
 // The quick ways, through the per-CPU cache that this thread last freed into. Null or false if the
 // general ones must do.
-inline void* allocate_from_span_cache(Bins& bins, Bytes size, Bytes alignment) {
+[[gnu::always_inline]] inline void* allocate_from_span_cache(Bins& bins, Bytes size,
+                                                             Bytes alignment) {
     constexpr Bytes most = SpanCache::longest.bytes() - 64_KiB;
     if (size <= largest_small_block || size > most || bins.spans == nullptr) return nullptr;
-    Span* span = bins.spans->take(pages_for_block(size, alignment), alignment);
+    Span* span = bins.spans->take(Pages::in(align_up(with_stagger(size, alignment), Pages::size)),
+                                  alignment);
     return span != nullptr ? place_block(span, size, alignment) : nullptr;
 }
 
 // Now and then it declines, since the thread may have moved, and time must pass for the heap.
-inline bool free_into_span_cache(Bins& bins, const void* block) {
+[[gnu::always_inline]] inline bool free_into_span_cache(Bins& bins, const void* block) {
     Span* span = bins.spans != nullptr ? large_block_at(block) : nullptr;
     if (span == nullptr || --bins.frees_until_clock <= 0 || process_heap.has_surplus() ||
         process_heap.marks().may_have(span->range()))

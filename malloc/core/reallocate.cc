@@ -49,7 +49,7 @@ struct Home {
 Home try_grow(Bytes old_size, Bytes size) {
     const Bytes small = with_room_to_grow(old_size, size);
     if (small <= largest_small_block) return {try_allocate({small})};
-    const Pages pages = pages_for_block(with_room(old_size, size), least_alignment);
+    const Pages pages = Pages::to_hold(with_stagger(with_room(old_size, size), least_alignment));
     const Heap::Taken taken =
         process_heap.allocate({.pages = pages, .use = Use::growing, .copied = old_size});
     if (taken.span == nullptr) return {};

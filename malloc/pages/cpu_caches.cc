@@ -131,8 +131,8 @@ CpuCaches::Totals CpuCaches::totals() {
 
 // A cache that another thread was changing stays busy for good, and its processor gets a new one.
 void CpuCaches::after_fork_in_child() {
-    for (std::atomic<SpanCache*>& cache : by_processor_) {
-        if (cache != nullptr && cache.load()->busy_) cache = nullptr;
+    for (SpanCache* cache = &first_; cache != nullptr; cache = after(cache)) {
+        if (cache->busy_) by_processor_[cache->processor_] = nullptr;
     }
 }
 
@@ -142,6 +142,7 @@ SpanCache& CpuCaches::own(Place place) {
         return *cache;
     cache = first_is_taken_.exchange(true) ? arena_.make<SpanCache>() : &first_;
     if (cache == nullptr) return first_;
+    cache->processor_ = place.processor;
     if (cache != &first_) {
         for (cache->next_ = added_; !added_.compare_exchange_weak(cache->next_, cache);) {
         }

@@ -3,6 +3,7 @@
 #include <bit>
 #include <utility>
 
+#include "base/only_thread.h"
 #include "base/pool.h"
 #include "malloc/pages/span.h"
 #include "malloc/system/topology.h"
@@ -19,7 +20,7 @@ class alignas(64) SpanCache {
     static constexpr Pages longest = Pages::in(4_MiB + 64_KiB);
 
     // A span of `pages`, or of up to a quarter more, that needs no other alignment. Or null.
-    Span* take(Pages pages, Bytes alignment) {
+    [[gnu::always_inline]] Span* take(Pages pages, Bytes alignment) {
         if (!enter()) return nullptr;
         const std::size_t word = pages.count / 64;
         const std::size_t bit = pages.count % 64;
@@ -41,7 +42,7 @@ class alignas(64) SpanCache {
     unsigned node() const { return node_; }
 
     // False if there is no room, or the span is another node's.
-    bool put(Span* span) {
+    [[gnu::always_inline]] bool put(Span* span) {
         if (!enter()) return false;
         const Pages pages = span->pages();
         const bool fits = pages <= longest && held_ + pages <= capacity_ && span->node == node_;
@@ -57,7 +58,14 @@ class alignas(64) SpanCache {
   private:
     friend class CpuCaches;
 
-    bool enter() { return !busy_.exchange(true, std::memory_order_acquire); }
+    // The exchange would be most of a call. A signal handler leaves before the thread goes on.
+    bool enter() {
+        if (!is_only_thread()) return !busy_.exchange(true, std::memory_order_acquire);
+        if (busy_.load(std::memory_order_relaxed)) return false;
+        busy_.store(true, std::memory_order_relaxed);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        return true;
+    }
     void leave() {
         was_used_ = true;
         busy_.store(false, std::memory_order_release);
@@ -66,6 +74,7 @@ class alignas(64) SpanCache {
     std::atomic<bool> busy_{false};
     Relaxed<bool> was_used_;  // Since the hand last passed.
     Relaxed<std::uint8_t> node_;
+    unsigned processor_ = 0;
     Relaxed<Pages> held_;
     Relaxed<Pages> reused_;
     Pages capacity_;

@@ -46,15 +46,13 @@ Density::Kind Density::in_question(Kind kind, Pages pages) const {
 Density::Guess Density::guess(Kind kind, Pages pages, Pages retained, bool is_eager) {
     Record& record = kinds_[kind];
     const Pages least = is_eager ? Pages{} : least_heap;
-    if (kind == full_slabs) {
-        proved_ = std::max(proved_, record.live);
-        return {true, false, true, record.live >= least ? pages : Pages{}};
-    }
+    if (kind == full_slabs) return {true, false, true, record.live >= least ? pages : Pages{}};
     if (record.verdict == Verdict::sparse) return {false, true, false, {}};
     if (record.covers(pages, record.trusted)) return {true, false, true, pages};
     if (record.verdict == Verdict::unknown && !record.inheritance)
         record.inheritance = record.live + retained;
-    const Pages stake = record.live + pages > least ? first_stake + proved_ / 4 - staked_ : Pages{};
+    proved_ = std::max(proved_, kinds_[full_slabs].peak);
+    const Pages stake = record.live + pages > least ? first_stake + proved_ / 8 - staked_ : Pages{};
     return {false, false, record.covers(pages, record.inheritance), std::min(pages, stake)};
 }
 
@@ -70,6 +68,8 @@ void Density::remove_live(Kind kind, Range range) {
     Record& record = kinds_[kind];
     PINMALLOC_ASSERT(Pages::in(range.size()) <= record.live);
     record.live -= Pages::in(range.size());
+    staked_ -= record.staked - record.live;
+    record.staked = std::min(record.staked, record.live);
     if (record.sample && record.sample.range().overlaps(range)) record.sample.cut_at(range.begin);
 }
 
@@ -123,25 +123,29 @@ void Density::trust(Kind kind, Occasion occasion) {
     // Only a block that proves dense while it lives shows that the kind grows densely.
     const Pages level = is_freed ? record.peak : record.live + std::max(step, record.block);
     record.trusted = std::max(record.trusted, level);
-    proved_ = std::max(proved_, record.peak);
     staked_ -= std::exchange(record.staked, {});
     record.verdict = Verdict::dense;
     record.sample = {};
     record.inheritance = {};
     record.until_due = between_samples;
     record.sparse_in_a_row = 0;
-    if (is_freed) return;
+    Pages dense = kinds_[full_slabs].live;
+    for (const Record& each : kinds_) dense += std::min(each.live, each.trusted);
+    proved_ = std::max(proved_, dense);
     if (occasion == Occasion::allocation && record.looks == 0) record.patience = 0;
-    if (kind >= first_by_size && kind + 1U < kinds_.size() &&
-        kinds_[kind + 1].verdict == Verdict::unknown)
-        kinds_[kind + 1].trusted = std::max(kinds_[kind + 1].trusted, record.block + Pages{1});
+    // One block of the next size up or down is worth the risk.
+    for (const std::size_t other : {kind - 1U, kind + 1U}) {
+        if (kind < first_by_size || other < first_by_size || other == kinds_.size()) continue;
+        if (kinds_[other].verdict == Verdict::unknown)
+            kinds_[other].trusted = std::max(
+                kinds_[other].trusted, other > kind ? record.block + Pages{1} : record.block / 2);
+    }
 }
 
-// What it had staked is lost for good, so a program with sparse blocks soon gets no more on spec.
 void Density::distrust(Record& record) {
     record.verdict = Verdict::sparse;
     record.sample = {};
-    record.trusted = record.inheritance = record.staked = {};
+    record.trusted = record.inheritance = {};
     record.peak = record.live;
     record.until_due = record.block * ((1U << record.sparse_in_a_row) - 1);
     record.sparse_in_a_row = std::min<unsigned>(record.sparse_in_a_row + 1, most_doublings / 2);

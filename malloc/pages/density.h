@@ -57,6 +57,10 @@ class Density {
     // Whether a free should have the sample read, since nothing is known of its kind's pages yet.
     bool is_in_doubt(Kind kind) const;
     bool is_sparse(Kind kind) const { return kinds_[kind].verdict == Verdict::sparse; }
+    // Such blocks keep coming back, and need not be searched for what to clear.
+    bool is_sparse_by_habit(Kind kind) const {
+        return kinds_[kind].sparse_in_a_row > 2 && kind < kind_of(Use::zeroed, {});
+    }
 
     // A live block may yet be filled, so only its own free proves it sparse at once.
     enum class Occasion : std::uint8_t { allocation, other_free, own_free };
@@ -90,7 +94,7 @@ class Density {
     void distrust(Record& record);
 
     Pages staked_;  // And not proved dense since.
-    Pages proved_;  // The most that one kind has.
+    Pages proved_;  // The most live pages that were known to be dense.
     std::array<Record, static_cast<std::size_t>(Use::plain) + 2 * octaves> kinds_{};
 };
 

@@ -76,7 +76,7 @@ Range Growth::map(Range claimed, bool anywhere) {
         }
         mapped_ = mapped_ + range.size();
     }
-    huge_pages.repeat(range);
+    HugePages::advise_new(range);
     return range;
 }
 

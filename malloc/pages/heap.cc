@@ -64,8 +64,8 @@ void Heap::put(Node& node, Span* span, State state) {
         if (node.density.is_in_doubt(span->kind))
             node.read_sample(span->kind, Density::Occasion::other_free);
         // A registration has made all its pages resident already, and would be lost with them.
-        if (node.density.is_sparse(span->kind) && !is_registered(span->range()))
-            state = State::unwanted;
+        if (state == State::retained && node.density.is_sparse(span->kind) && !is_registered(span->range()))
+            state = node.density.is_sparse_by_habit(span->kind) ? State::sparse : State::unwanted;
     }
     node.pages.put(span, state);
 }
@@ -96,7 +96,7 @@ Span* Heap::split(Span* span, Address at) {
 void Heap::note_levels(Node& node) {
     node.retention.note_level(node.retained());
     if (node.retention.surplus(node.retained()) || node.pages.total(State::unwanted) ||
-        !node.marked.empty())
+        !node.marked.empty() || node.pages.total(State::sparse) > node.sparse_seen)
         due_.change_to({});
     // Reading the other nodes' counts at every call would keep their cache lines travelling.
     const Pages used = node.used;
@@ -124,6 +124,7 @@ void Heap::review(Time now) {
         released_from_ > SpanCache::longest ? std::min(caches_.wanted(), most / 2) : Pages{};
     Pages wanted = for_caches;
     Pages kept;
+    Pages sparse;
     bool is_taking_back = false;
     bool has_loans = false;
     for_each_node([&](Node& node) {
@@ -131,7 +132,10 @@ void Heap::review(Time now) {
         has_loans |= node.retention.has_loan();
         wanted += node.retention.wanted(node_count_);
         kept += node.retained();
+        node.sparse_seen = std::max(node.sparse_seen, node.pages.total(State::sparse) * 5 / 4);
+        sparse += node.sparse_seen;
     });
+    wanted += sparse;
     has_loans_.change_to(has_loans);
     if (wanted > asked_ || (period_is_over && asked_)) {
         asked_ = wanted > trifle && !is_tuned_ ? wanted + wanted / 4 : Pages{};
@@ -150,14 +154,29 @@ void Heap::review(Time now) {
     if (caches_.granted() > part(for_caches) * 2) put(caches_.take_all(SIZE_MAX));
     const Pages most_for_each =
         (most - (is_tuned_ ? Pages{} : part(for_caches))) / std::max<unsigned>(node_count_, 1);
+    const bool keeps_sparse =
+        !sparse || keeps_sparse_spans(!period_is_over && wanted <= share_ && most == everything);
     // Before the nodes are looked at, so that a later surplus is not overwritten.
-    due_ = is_taking_back ? now + Time(1) : wanted || has_loans ? next_period_ : Time::max();
+    due_ = is_taking_back || (sparse && keeps_sparse) ? now + Time(1)
+           : wanted || has_loans                      ? next_period_
+                                                      : Time::max();
     for_each_node([&](Node& node) {
+        if (!keeps_sparse) node.give_up_sparse();
         node.retention.set_limits({.least = is_tuned_ ? most_for_each : Pages{},
                                    .most = most_for_each,
                                    .share = part(node.retention.wanted(node_count_)),
                                    .nodes = node_count_});
     });
+}
+
+// Sparse spans cost only the pages that they gather, and each of those took a fault. So they may
+// stay until the process has taken so many. The count is read at every tick of the clock.
+bool Heap::keeps_sparse_spans(bool has_room) {
+    constexpr Bytes most_gathered = 8_MiB;
+    const std::optional<Bytes> faulted = machine_.faulted();
+    if (has_room && faulted && *faulted - faulted_ < most_gathered) return true;
+    faulted_ = faulted.value_or(0);
+    return false;
 }
 
 void Heap::tune(Tuning tuning) {
@@ -197,7 +216,7 @@ Heap::Usage Heap::usage() {
     Usage usage{};
     for_each_node([&](Node& node) {
         used += node.used;
-        for (const State state : {State::retained, State::unwanted, State::opened}) {
+        for (const State state : {State::retained, State::unwanted, State::sparse, State::opened}) {
             usage.retained += node.pages.total(state).bytes();
             usage.retained_spans += node.pages.pool(state).count();
         }

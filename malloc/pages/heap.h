@@ -18,6 +18,7 @@ namespace pinmalloc::heap {
 struct Machine {
     Place (*place)() = current_place;
     Retention::Time (*now)() = coarse_now;
+    std::optional<Bytes> (*faulted)() = os::faulted_bytes;
     // How much of `wanted` the job has room for, given what is `kept` now. Nothing if unknown.
     std::optional<Bytes> (*share)(Bytes wanted, Bytes kept) = share_of_job;
 };
@@ -129,6 +130,7 @@ class Heap {
         Pages retained() const { return pages.total(State::retained) + pages.total(State::opened); }
         // Moves up to about so many retained pages to the unwanted ones, and says how many.
         Pages give_up(Pages wanted);
+        void give_up_sparse();
         // Lets go of the lock meanwhile.
         void read_sample(Density::Kind kind, Density::Occasion occasion);
 
@@ -136,7 +138,8 @@ class Heap {
         Relaxed<Pages> used;  // What the per-CPU caches hold counts as used.
         Pages used_at_last_sum;
         Pages reused;
-        Pages spared;  // See Search::spares().
+        Pages sparse_seen;  // The most that a review has let stay, since the last ones went.
+        Pages spared;       // See Search::spares().
         Bytes released = 0;
         SpanList marked;
         Node* next = nullptr;
@@ -163,6 +166,7 @@ class Heap {
     void count_out(Node& node, const Span* span);
     void note_levels(Node& node);
     void review(Time now);
+    bool keeps_sparse_spans(bool has_room);
     bool never_releases() const { return Pages(most_kept_) == everything && is_tuned_; }
 
     PageMap* map_;
@@ -184,8 +188,9 @@ class Heap {
     // Whoever sets this flag reviews the policies. Nobody waits for it.
     alignas(64) std::atomic<bool> is_reviewing_{false};
     Time next_period_{};
-    Pages asked_;  // Of the job's room,
-    Pages share_;  // and what came of it.
+    Bytes faulted_ = 0;  // When sparse spans last went.
+    Pages asked_;        // Of the job's room,
+    Pages share_;        // and what came of it.
 
     Mutex nodes_mutex_{LockRank::nodes};
     Arena arena_;

@@ -17,7 +17,7 @@ bool has(std::uint8_t flags, Mark mark) { return (flags & static_cast<std::uint8
 void Marks::note(Range range, Mark mark) {
     if (!map_->add_flags(range, static_cast<std::uint8_t>(mark))) return;
     marked_.add(range);
-    if (mark == Mark::fork) kept_from_forks_.add(range);
+    if (mark == Mark::fork) any_kept_from_forks_ = true;
 }
 
 void Marks::Hull::add(Range range) {
@@ -60,9 +60,9 @@ bool Marks::undo(Range range, bool may_release) {
 }
 
 void Marks::mend_after_fork() const {
-    if (kept_from_forks_.get().empty()) return;
+    if (!any_kept_from_forks_) return;
     Range block;
-    map_->for_each_mapped_page({0, kept_from_forks_.get().end}, [&](Address page) {
+    map_->for_each_mapped_page({0, marked_.get().end}, [&](Address page) {
         if (block.contains(page)) return;
         const Span* span = map_->span(page);
         if (span != nullptr && span->is_large_block() && span->begin == page) {

@@ -55,7 +55,7 @@ class Marks {
     PageMap* map_;
     const HugePages* huge_pages_;
     Hull marked_;
-    Hull kept_from_forks_;
+    Relaxed<bool> any_kept_from_forks_;
 };
 
 }  // namespace pinmalloc::heap

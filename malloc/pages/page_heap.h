@@ -86,7 +86,7 @@ class PageHeap {
     std::uint8_t node_ = 0;
     SpanList unused_;
     std::size_t unused_count_ = 0;
-    std::array<FreeSpans, 4> pools_;  // From `retained` to `clean`.
+    std::array<FreeSpans, 5> pools_;  // From `retained` to `clean`.
     Arena arena_;
 };
 

@@ -49,6 +49,14 @@ Pages Heap::Node::give_up(Pages wanted) {
     return given;
 }
 
+void Heap::Node::give_up_sparse() {
+    while (Span* span = pages.pool(State::sparse).longest()) {
+        pages.remove(span, State::releasing);
+        pages.put(span, State::unwanted);
+    }
+    sparse_seen = {};
+}
+
 // A batch of spans on their way to the kernel. They are taken all at once, so no thread can be
 // handed their pages, and a handler's own frees wait for a later batch.
 class Heap::Release {
@@ -213,6 +221,7 @@ bool Heap::release_all_but(Pages kept) {
     Release release(*this);
     release.take([&](Node& node) {
         node.pages.check();
+        node.give_up_sparse();
         node.give_up(node.retained() - kept);
         kept -= node.retained();
     });
@@ -232,7 +241,10 @@ void Heap::release_everything() {
     if (never_releases()) return settle();
     put(caches_.take_all());
     Release release(*this);
-    release.take([&](Node& node) { node.give_up(node.retained()); });
+    release.take([&](Node& node) {
+        node.give_up_sparse();
+        node.give_up(node.retained());
+    });
     release.announce();
     release.run(0);
     // This comes second, since marked spans may only now have become clean ones.

@@ -18,6 +18,7 @@ struct alignas(64) Span {
         cached,     // Free, and in a per-CPU cache or on its way from one.
         retained,   // Free, and backed by memory.
         unwanted,   // The same, but only until the next moment at which the heap may release.
+        sparse,     // Free, and backed by memory only here and there.
         opened,     // Free and reads as zero, but shares a huge page with pages in use.
         clean,      // Free, reads as zero, and takes no memory.
         marked,     // Free, but has a mark that only a fresh mapping takes off.

@@ -19,15 +19,16 @@ class Heap::Search : Immovable {
           huge_pages_(heap.huge_pages()),
           locked_(node.mutex),
           place_(place),
-          request_(request),
+          request_{request.pages, request.alignment, request.use, request.copied,
+                   request.untouched || heap.needs_untouched_pages(place, request.pages)},
           kind_(Density::kind_of(request.use, request.pages)) {}
 
     // Pages that are backed by memory come first: they cost no fault, and may still be registered.
     Taken take() {
         guess();
-        const bool found = from(State::unwanted) || from_retained() || from_cpu_caches() ||
-                           from_retained_and_beside() || from_open_frame() || from_clean_frames() ||
-                           from_kernel() || from(State::clean);
+        const bool found = from_sparse() || from(State::unwanted) || from_retained() ||
+                           from_cpu_caches() || from_retained_and_beside() || from_open_frame() ||
+                           from_clean_frames() || from_kernel() || from(State::clean);
         return found ? hand_out(taken_.span->range()) : Taken{};
     }
 
@@ -35,7 +36,7 @@ class Heap::Search : Immovable {
     Taken take_anything() {
         guess_ = {.may_inherit = true, .huge = {}};
         const bool found = from(State::unwanted) || from(State::retained) || from(State::opened) ||
-                           from_run(State::retained) || from(State::clean);
+                           from(State::sparse) || from_run(State::retained) || from(State::clean);
         return found ? hand_out(taken_.span->range()) : Taken{};
     }
 
@@ -88,6 +89,8 @@ class Heap::Search : Immovable {
             taken_ = pages_.take_run(state, request_.pages, request_.alignment);
         return taken_.span != nullptr;
     }
+
+    bool from_sparse() { return node_.density.is_sparse_by_habit(kind_) && from(State::sparse); }
 
     bool from_retained() {
         if (!guess_.may_inherit || request_.untouched) return false;
@@ -188,8 +191,10 @@ class Heap::Search : Immovable {
         node_.reused += Pages::in(range.size()) - taken_.fresh;
         if (const Pages new_pages = Pages::in(range.size() - taken_.dirty.size()))
             heap_.fresh_.fetch_add(new_pages.count, std::memory_order_relaxed);
-        const bool matters = taken_.fresh || node_.retained() + Pages::in(range.size()) >
-                                                 node_.retention.unquestioned();
+        // Nothing rests on the guess where no page is fresh or on loan.
+        const bool matters =
+            taken_.fresh || (!guess_.is_sparse && node_.retained() + Pages::in(range.size()) >
+                                                      node_.retention.unquestioned());
         const Range huge = taken_.fresh ? note_fresh() : Range{};
         if (matters && node_.density.wants_sample(kind_)) take_sample(range, huge);
         heap_.note_levels(node_);
@@ -319,10 +324,8 @@ Heap::Taken Heap::allocate(const Request& request) {
         caches_.note_miss(place, request.pages);
         if (caches_.wants_more()) due_.change_to({});
     }
-    Request asked = request;
-    asked.untouched |= needs_untouched_pages(place, request.pages);
     Node* node = node_for(place.node);
-    const Taken taken = node != nullptr ? Search(*this, *node, place, asked).take() : Taken{};
+    const Taken taken = node != nullptr ? Search(*this, *node, place, request).take() : Taken{};
     return taken.span != nullptr || request.untouched ? taken : take_from_any_node(request);
 }
 

@@ -25,7 +25,7 @@ constexpr std::array<Steps, bin_count> steps = [] {
         const auto blocks = [bin](Bytes bytes, Bytes most) {
             return static_cast<std::uint16_t>(std::min(bytes / size_in(bin), most));
         };
-        all[bin] = {blocks(2_KiB, 16), blocks(32_KiB, 128), blocks(280_KiB, 512)};
+        all[bin] = {blocks(2_KiB, 16), blocks(32_KiB, 128), blocks(512_KiB, 512)};
     }
     return all;
 }();

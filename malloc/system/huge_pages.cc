@@ -93,6 +93,8 @@ bool HugePages::set(Range frames, bool huge) {
     return true;
 }
 
+void HugePages::advise_new(Range range) { os::advise_huge_pages(range, is_forced()); }
+
 void HugePages::repeat(Range range) const {
     while (!range.empty()) {
         const bool huge = huge_.get(range.begin);

@@ -11,8 +11,9 @@ namespace pinmalloc::heap {
 // it is given huge ones. Only cover() and the questions may be called under a lock.
 class HugePages {
   public:
-    // For a new mapping, which then needs repeat(). False if out of memory.
+    // For a new mapping. False if out of memory.
     bool cover(Range range) { return huge_.cover(range); }
+    static void advise_new(Range range);
     // Tells the kernel again.
     void repeat(Range range) const;
 

@@ -106,6 +106,12 @@ bool locks_new_mappings() {
 
 bool has_pins() { return KernelFile("/proc/thread-self/status").field("VmPin:").value_or(0) != 0; }
 
+std::optional<Bytes> faulted_bytes() {
+    rusage usage{};
+    if (optional_call(SYS_getrusage, RUSAGE_SELF, &usage) != 0) return {};
+    return usage.ru_minflt * page_size();
+}
+
 bool exceeds_machine(Bytes size) {
     struct sysinfo machine {};
     return size >= 256_MiB && optional_call(SYS_sysinfo, &machine) == 0 &&

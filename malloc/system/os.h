@@ -2,6 +2,8 @@
 // Nothing here changes errno.
 #pragma once
 
+#include <optional>
+
 #include "base/pool.h"
 #include "base/units.h"
 
@@ -39,6 +41,8 @@ bool is_locked(Address address);
 bool locks_new_mappings();
 // Whether a device or a ring has pinned any page.
 bool has_pins();
+// What its page faults have brought in, if all were small.
+std::optional<Bytes> faulted_bytes();
 // Whether this is more than memory and swap together.
 bool exceeds_machine(Bytes size);
 // The lower of `ulimit -v` and `ulimit -d`, or SIZE_MAX.

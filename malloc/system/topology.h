@@ -15,9 +15,9 @@ constexpr unsigned mixed_nodes = max_nodes - 1;
 
 struct Place {
     unsigned processor = 0;
-    unsigned node = 0;
+    unsigned node : 8 = 0;  // So that it fits in a register.
     // There are several nodes, and a new page goes to that of whichever thread touches it first.
-    bool first_touch = false;
+    bool first_touch : 1 = false;
 };
 
 // Calls libc's sched_getcpu, so hold no lock.

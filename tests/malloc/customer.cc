@@ -30,7 +30,7 @@ void for_each_sample(void* block, Bytes size, Visit visit) {
 }
 
 void* allocate_as_programs_do(heap::Request request) {
-    if (request.zeroed) return heap::allocate_slowly(request, {});
+    if (request.zeroed) return heap::allocate_zeroed_slowly(request.size, {});
     return request.alignment == heap::least_alignment
                ? heap::allocate_fast(request.size)
                : heap::allocate_aligned_fast(request.size, request.alignment);
