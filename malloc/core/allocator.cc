@@ -93,7 +93,8 @@ void note_event(Event event) {
             return forget_own_policy();
         case Event::ring: return process_heap.huge_pages().note_ring();
         case Event::child:
-            if (!held_locks.empty()) return;  // A signal handler has interrupted the heap.
+            // A lock is held where a signal handler has interrupted the heap.
+            if (!process_heap.may_have_loans() || !held_locks.empty()) return;
             if (const Moment moment; moment) process_heap.release_loans();
     }
 }

@@ -119,7 +119,6 @@ CpuCaches::Totals CpuCaches::totals() {
     Totals totals;
     for (SpanCache* cache = &first_; cache != nullptr; cache = after(cache)) {
         totals.held += cache->held_;
-        totals.reused += cache->reused_;
         visit(*cache, [&] {
             for (const Span* span : cache->stacks_) {
                 for (; span != nullptr; span = span->links.next) ++totals.spans;

@@ -31,7 +31,6 @@ class alignas(64) SpanCache {
             stacks_[length] = span->links.next;
             filled_[length / 64] ^= std::uint64_t{span->links.next == nullptr} << length % 64;
             held_ = Pages{Pages(held_).count - length};
-            reused_ = reused_ + Pages{length};
         } else {
             span = nullptr;
         }
@@ -76,7 +75,6 @@ class alignas(64) SpanCache {
     Relaxed<std::uint8_t> node_;
     unsigned processor_ = 0;
     Relaxed<Pages> held_;
-    Relaxed<Pages> reused_;
     Pages capacity_;
     Pages overflowed_;  // And not missed since.
     SpanCache* next_ = nullptr;
@@ -114,7 +112,6 @@ class CpuCaches {
 
     struct Totals {
         Pages held;
-        Pages reused;
         std::size_t spans = 0;
     };
     Totals totals();

@@ -221,14 +221,12 @@ Heap::Usage Heap::usage() {
             usage.retained_spans += node.pages.pool(state).count();
         }
         usage.released += node.released;
-        usage.reused += node.reused.bytes();
     });
     usage.mapped = growth_.mapped();
     usage.used = (used - cached.held).bytes();
     usage.peak_used = std::max(peak_used(), usage.used);
     usage.retained += cached.held.bytes();
     usage.retained_spans += cached.spans;
-    usage.reused += cached.reused.bytes();
     return usage;
 }
 
@@ -245,15 +243,20 @@ void Heap::after_fork_in_parent() {
 }
 
 // Spans that other threads were releasing stay out of reach, since nobody knows how far they got.
-void Heap::after_fork_in_child() {
+void Heap::unlock_in_child() {
     growth_.mutex.reset();
     for (Node* node = newest_node_; node != nullptr; node = node->next) node->mutex.reset();
     nodes_mutex_.reset();
     caches_.after_fork_in_child();
-    marks_.mend_after_fork();
-    // The parent's share is not the child's.
     is_reviewing_ = false;
-    if (std::exchange(asked_, {})) due_ = Time{};
+}
+
+void Heap::after_fork_in_child() {
+    marks_.mend_after_fork();
+    if (!asked_) return;
+    // The parent's share is not the child's.
+    asked_ = {};
+    due_ = Time{};
     leave_job();
 }
 

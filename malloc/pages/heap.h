@@ -53,7 +53,6 @@ class Heap {
         Bytes retained;
         std::size_t retained_spans;
         Bytes released;
-        Bytes reused;  // Handed out from retained pages, which needed no fault.
     };
 
     constexpr explicit Heap(PageMap& map, Machine machine = {})
@@ -90,6 +89,7 @@ class Heap {
     void release_everything();
     // Leaves what glibc would.
     void release_loans();
+    bool may_have_loans() const { return !is_tuned_ && Time(due_) != Time::max(); }
     // For free pages of a slab, which the caller keeps out of use meanwhile. It may do nothing.
     bool release_part(const Span& slab, Range pages, bool has_pins);
     // Whether a large block may leave its pages behind for release_block().
@@ -115,6 +115,7 @@ class Heap {
 
     void before_fork();
     void after_fork_in_parent();
+    void unlock_in_child();
     void after_fork_in_child();
     // The process was restored from a checkpoint, perhaps on another machine. Takes no lock.
     void after_restart();
@@ -137,7 +138,6 @@ class Heap {
         Mutex mutex{LockRank::page_heap};
         Relaxed<Pages> used;  // What the per-CPU caches hold counts as used.
         Pages used_at_last_sum;
-        Pages reused;
         Pages sparse_seen;  // The most that a review has let stay, since the last ones went.
         Pages spared;       // See Search::spares().
         Bytes released = 0;

@@ -230,7 +230,6 @@ bool Heap::release_all_but(Pages kept) {
 }
 
 void Heap::release_loans() {
-    if (is_tuned_ || Time(due_) == Time::max()) return;
     put(caches_.take_all());
     Release release(*this);
     release.take([&](Node& node) { node.give_up(node.retained() - node.retention.like_glibc()); });

@@ -188,7 +188,6 @@ class Heap::Search : Immovable {
         span->kind = kind_;
         span->is_dense = guess_.is_dense;
         count_in(Pages::in(range.size()));
-        node_.reused += Pages::in(range.size()) - taken_.fresh;
         if (const Pages new_pages = Pages::in(range.size() - taken_.dirty.size()))
             heap_.fresh_.fetch_add(new_pages.count, std::memory_order_relaxed);
         // Nothing rests on the guess where no page is fresh or on loan.

@@ -286,8 +286,6 @@ void forget_other_threads(ThreadCache* own) {
     count_running(-static_cast<int>(running_count));
     CacheBudget::forget_others(own != nullptr ? &own->budget : nullptr);
     if (own == nullptr) return;
-    own->lifeline.reset();
-    own->lifeline.try_hold();
     if (own->state() == State::idle) return idle.push_front(own);
     heaps.attach(own->heap()->node(), own->heap());
     running.push_front(own);

@@ -40,6 +40,16 @@ shows_small_limit() {
         .verdict == "warning" and (.detail | startswith("64K"))' json
 }
 
+says_who_gets_huge_pages() {
+    local detail='.machine | map({(.name): .detail}) | add | .["transparent huge pages"]'
+    examine "$status_here" env PINMALLOC_HUGE_PAGES=off
+    jq -e "$detail"' | startswith("none")' json
+    examine "$status_here" env
+    jq -e "$detail"' | startswith("none")' json && return
+    jq -e '.machine | map({(.name): .detail}) | add |
+        (.["lockable memory"] | contains("few buffers")) == (.["transparent huge pages"] | contains("io_uring"))' json
+}
+
 shows_settings_as_text() {
     local name=$'a"b\\c\td \xc3\xa9'
     examine "$status_here" env PINMALLOC_RETAIN_LIMIT='64 MiB' PINMALLOC_STATS_FILE="$name" \

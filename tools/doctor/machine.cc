@@ -1,5 +1,6 @@
 #include "tools/doctor/machine.h"
 
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -12,6 +13,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/huge_page_mode.h"
 #include "base/lockable.h"
 #include "base/setting_kinds.h"
 #include "base/settings.h"
@@ -116,12 +118,24 @@ Finding userfaultfd() {
 
 Finding huge_pages() {
     const std::string name = "transparent huge pages";
-    const std::string modes = first_line("/sys/kernel/mm/transparent_hugepage/enabled");
-    for (const std::string mode : {"always", "madvise"}) {
-        if (modes.find('[' + mode + ']') != std::string::npos) return {name, mode};
+    const HugePageMode mode = huge_page_mode();
+    if (settings().huge_pages == Switch::off) return {name, "none: PINMALLOC_HUGE_PAGES is off"};
+    if (mode == HugePageMode::never) {
+        return {name, "none, so large buffers are slower to touch and to pin", Verdict::warning,
+                "have root write madvise to /sys/kernel/mm/transparent_hugepage/enabled"};
     }
-    return {name, "off, so large buffers are slower to touch and to pin", Verdict::warning,
-            "have root write madvise to /sys/kernel/mm/transparent_hugepage/enabled"};
+    if (prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 1) {
+        return {name, "none: this process has inherited PR_SET_THP_DISABLE", Verdict::warning,
+                "have the launcher leave that out"};
+    }
+    const std::string system = mode == HugePageMode::always ? "always" : "madvise";
+    if (settings().huge_pages == Switch::on) return {name, system + ": for the whole heap"};
+    const bool spares_rings = lockable_bytes() < lockable_for_huge_pages;
+    return {name,
+            system + ": for what is used densely" +
+                (spares_rings
+                     ? ", but not in a program with an io_uring, which would be charged for them"
+                     : "")};
 }
 
 }  // namespace
