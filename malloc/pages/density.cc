@@ -52,7 +52,8 @@ Density::Guess Density::guess(Kind kind, Pages pages, Pages retained, bool is_ea
     if (record.verdict == Verdict::unknown && !record.inheritance)
         record.inheritance = record.live + retained;
     proved_ = std::max(proved_, kinds_[full_slabs].peak);
-    const Pages stake = record.live + pages > least ? first_stake + proved_ / 8 - staked_ : Pages{};
+    const Pages stake =
+        record.live + pages > least ? first_stake + proved_ / 16 - staked_ : Pages{};
     return {false, false, record.covers(pages, record.inheritance), std::min(pages, stake)};
 }
 
@@ -103,7 +104,7 @@ void Density::judge(Kind kind, Reading reading, Occasion occasion) {
     if (record.uses_zeros && record.sample.came_resident()) {
         record.sample = {};  // It cannot tell. The next one may.
     } else if (occasion == Occasion::own_free) {
-        distrust(record);
+        distrust(kind);
     } else if (record.patience != 0 && record.live <= record.trusted) {
         // It has been doubted before, and filled its blocks only once it had them all.
         record.until_due = between_samples;
@@ -113,7 +114,16 @@ void Density::judge(Kind kind, Reading reading, Occasion occasion) {
         // A sparse block that lives on. The next one may inherit too, so that gets four times as
         // long.
         record.patience = std::min<unsigned>(record.patience + 2, most_doublings);
-        distrust(record);
+        distrust(kind);
+    }
+}
+
+template <typename Visit>
+void Density::for_each_unknown_neighbour(Kind kind, Visit visit) {
+    for (const std::size_t other : {kind - 1U, kind + 1U}) {
+        if (std::min<std::size_t>(kind, other) >= first_by_size && other < kinds_.size() &&
+            kinds_[other].verdict == Verdict::unknown)
+            visit(kinds_[other]);
     }
 }
 
@@ -134,15 +144,18 @@ void Density::trust(Kind kind, Occasion occasion) {
     proved_ = std::max(proved_, dense);
     if (occasion == Occasion::allocation && record.looks == 0) record.patience = 0;
     // One block of the next size up or down is worth the risk.
-    for (const std::size_t other : {kind - 1U, kind + 1U}) {
-        if (kind < first_by_size || other < first_by_size || other == kinds_.size()) continue;
-        if (kinds_[other].verdict == Verdict::unknown)
-            kinds_[other].trusted = std::max(
-                kinds_[other].trusted, other > kind ? record.block + Pages{1} : record.block / 2);
-    }
+    for_each_unknown_neighbour(kind, [&](Record& other) {
+        other.trusted =
+            std::max(other.trusted, &other > &record ? record.block + Pages{1} : record.block / 2);
+    });
 }
 
-void Density::distrust(Record& record) {
+void Density::distrust(Kind kind) {
+    Record& record = kinds_[kind];
+    for_each_unknown_neighbour(kind, [](Record& other) {
+        if (!other.live && !other.trusted)
+            other.verdict = Verdict::sparse;  // Until its first sample.
+    });
     record.verdict = Verdict::sparse;
     record.sample = {};
     record.trusted = record.inheritance = {};

@@ -27,7 +27,7 @@ class Density {
     using Kind = std::uint8_t;
 
     static constexpr Pages step = Pages::in(16_MiB);
-    static constexpr Pages first_stake = Pages::in(24_MiB);
+    static constexpr Pages first_stake = Pages::in(22_MiB);
 
     struct Guess {
         bool is_dense = false;
@@ -57,6 +57,7 @@ class Density {
     // Whether a free should have the sample read, since nothing is known of its kind's pages yet.
     bool is_in_doubt(Kind kind) const;
     bool is_sparse(Kind kind) const { return kinds_[kind].verdict == Verdict::sparse; }
+    bool has_stake(Kind kind) const { return static_cast<bool>(kinds_[kind].staked); }
     // Such blocks keep coming back, and need not be searched for what to clear.
     bool is_sparse_by_habit(Kind kind) const {
         return kinds_[kind].sparse_in_a_row > 2 && kind < kind_of(Use::zeroed, {});
@@ -91,7 +92,9 @@ class Density {
     };
 
     void trust(Kind kind, Occasion occasion);
-    void distrust(Record& record);
+    void distrust(Kind kind);
+    template <typename Visit>
+    void for_each_unknown_neighbour(Kind kind, Visit visit);
 
     Pages staked_;  // And not proved dense since.
     Pages proved_;  // The most live pages that were known to be dense.

@@ -53,19 +53,23 @@ void Heap::put(SpanList spans, State state) {
 }
 
 void Heap::put(Node& node, Span* span, State state) {
+    const bool may_be_huge = node.density.has_stake(span->kind);
     count_out(node, span);
     if (state == State::marked) {
         span->state = state;
         return node.marked.push_back(span);
     }
     node.retention.note_block_freed(span->pages());
-    // Only what was used densely is lent. Anything else would gather resident pages round by round.
-    if (node.retained() + span->pages() > node.retention.unquestioned() && !is_tuned_) {
-        if (node.density.is_in_doubt(span->kind))
+    // Only what was used densely is lent: anything else would gather resident pages round by round.
+    // Huge pages that a sparse block got by mistake go too. But a registration has made all its
+    // pages resident already, and would be lost with them.
+    const bool is_loan = node.retained() + span->pages() > node.retention.unquestioned();
+    if ((is_loan || may_be_huge) && state == State::retained && !is_tuned_) {
+        if (is_loan && node.density.is_in_doubt(span->kind))
             node.read_sample(span->kind, Density::Occasion::other_free);
-        // A registration has made all its pages resident already, and would be lost with them.
-        if (state == State::retained && node.density.is_sparse(span->kind) && !is_registered(span->range()))
-            state = node.density.is_sparse_by_habit(span->kind) ? State::sparse : State::unwanted;
+        if (node.density.is_sparse(span->kind) && !is_registered(span->range()))
+            state = node.density.is_sparse_by_habit(span->kind) && !may_be_huge ? State::sparse
+                                                                                : State::unwanted;
     }
     node.pages.put(span, state);
 }

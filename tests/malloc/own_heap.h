@@ -8,6 +8,7 @@ namespace test {
 
 inline constinit pinmalloc::heap::Place here;
 inline constinit pinmalloc::heap::Heap::Time own_time = std::chrono::hours(1);
+inline constinit pinmalloc::Bytes own_faults = 0;
 inline constinit std::optional<pinmalloc::Bytes> room_in_job = SIZE_MAX;
 
 inline constinit pinmalloc::heap::PageMap own_map;
@@ -15,6 +16,7 @@ inline constinit pinmalloc::heap::Heap own_heap{
     own_map,
     {.place = [] { return here; },
      .now = [] { return own_time; },
+     .faulted = [] { return std::optional(own_faults); },
      .share =
          [](pinmalloc::Bytes wanted, pinmalloc::Bytes /*kept*/) {
              return room_in_job ? std::min(*room_in_job, wanted) : room_in_job;

@@ -183,6 +183,22 @@ TEST(and_goes_back_once_it_has_none) {
     ck_assert_uint_lt(own_heap.usage().retained, 8_MiB);
 }
 
+TEST_WITH(a_sparse_block_that_keeps_coming_back_stays_until_there_is_a_reason, 3, 60) {
+    const auto is_released_by_a_round = [] {
+        const Bytes before = own_heap.usage().released;
+        test::own_time += std::chrono::milliseconds(4);
+        free(allocate(256_MiB));
+        return own_heap.usage().released != before;
+    };
+    REQUIRE(is_released_by_a_round());
+    for (int i = 0; i < 10; ++i) is_released_by_a_round();
+    for (int i = 0; i < 100; ++i) REQUIRE(!is_released_by_a_round());
+    if (round == 0) test::own_faults += 32_MiB;
+    if (round == 1) test::own_time += std::chrono::seconds(5);
+    if (round == 2) own_heap.tune({.kept = {}, .released_from = Pages::in(1_MiB)});
+    REQUIRE(is_released_by_a_round());
+}
+
 TEST(a_span_goes_back_to_its_own_node_whoever_frees_it) {
     const Range block = allocate(size);
     here = {.processor = 1, .node = 1};
