@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "base/filter.h"
 #include "base/pool.h"
 
 namespace pinmalloc {
@@ -23,7 +24,13 @@ constinit std::atomic<unsigned> records_made{0};
 constinit std::atomic<bool> spare_is_lent{false};
 constinit std::atomic<ThreadRecord*> next_to_try{nullptr};
 
-pid_t thread_id() { return static_cast<pid_t>(syscall(SYS_gettid)); }
+// Where a filter may forbid the call, libc's record will do: the id of a thread's clock holds it.
+pid_t thread_id() {
+    if (const long id = optional_call(SYS_gettid); !is_error(id)) return static_cast<pid_t>(id);
+    clockid_t clock = 0;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    return ~(clock >> 3);
+}
 
 ThreadRecord* take_from_exited_thread() {
     for (unsigned tries = 0; tries < records_to_try; ++tries) {
