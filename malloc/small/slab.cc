@@ -92,6 +92,23 @@ void Slab::put_into_mixed(Address address) {
     }
 }
 
+void Slab::check() const {
+    std::size_t free = 0;
+    Bitmap::Word summary = 0;
+    is_free_.for_each(true, capacity_, [&](std::size_t index) {
+        ++free;
+        summary |= Bitmap::bit(index / Bitmap::word_bits);
+    });
+    std::size_t overlapped = 0;
+    for (std::size_t index = 0; is_mixed() && index < capacity_; ++index) {
+        if (!survivors()->overlap(block(index))) continue;
+        PINMALLOC_ASSERT(!is_free_.test(index));
+        ++overlapped;
+    }
+    PINMALLOC_ASSERT(free == free_ && summary == summary_);
+    PINMALLOC_ASSERT(free + used_ + overlapped == capacity_);
+}
+
 void Slab::refuse(Address address) const {
     const Range around = block_around(address);
     if (around.begin == address) misuse::double_free(pointer_to(address));

@@ -123,6 +123,9 @@ class alignas(cache_line_size) Slab {
     // The same for one block of a mixed slab, which may be a survivor.
     void put_into_mixed(Address block);
 
+    // Asserts that the counts, the bitmap and the survivors agree.
+    void check() const;
+
     std::atomic<SlabHeap*> owner{nullptr};
     // The heap's growth, in pages, when it last became sparse or was allocated from.
     std::uint32_t stamp = 0;

@@ -132,6 +132,7 @@ Range SlabHeap::block_around(Address address) {
 
 void SlabHeap::add_counts(SlabCounts& counts) {
     const std::lock_guard locked(lock);
+    if constexpr (assertions_enabled) check();
     counts.held += held_;
     counts.live += in_blocks_;
     for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
@@ -199,8 +200,37 @@ void SlabHeap::retire(Slab* slab, EmptiedSpans& emptied) {
 }
 
 void SlabHeap::tag_pages(Slab* slab) const {
-    page_map.set_tag(span_of(*slab)->range(),
-                     tag_for(slab->size_class()) | (slab->is_mixed() ? mixed_flag : 0));
+    page_map.set_tag(span_of(*slab)->range(), tag_for(*slab));
+}
+
+// Full slabs are on no list, so this cannot reach them.
+void SlabHeap::check() const {
+    unsigned sparse_slabs = 0;
+    for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
+        const Class& lists = classes_[size_class];
+        std::size_t free_blocks = 0;
+        const auto check_list = [&](const List<Slab>& list, Fill fill) {
+            unsigned length = 0;
+            for (const Slab* slab : list) {
+                slab->check();
+                const Span* span = span_of(*slab);
+                PINMALLOC_ASSERT(slab->owner == this && slab->size_class() == size_class);
+                PINMALLOC_ASSERT(slab->listed_as == fill && slab->fill() == fill);
+                PINMALLOC_ASSERT(span->state == Span::State::slab);
+                PINMALLOC_ASSERT(page_map.slab(span->end - 1) == slab);
+                PINMALLOC_ASSERT(page_map.tag(span->end - 1) == tag_for(*slab));
+                free_blocks += slab->free_blocks();
+                ++length;
+            }
+            return length;
+        };
+        const unsigned dense = check_list(lists.dense, Fill::dense);
+        const unsigned sparse = check_list(lists.sparse, Fill::sparse);
+        PINMALLOC_ASSERT(sparse == lists.sparse_count && dense + sparse <= lists.slab_count);
+        PINMALLOC_ASSERT(free_blocks == lists.free_blocks);
+        sparse_slabs += sparse;
+    }
+    PINMALLOC_ASSERT(sparse_slabs == sparse_slabs_);
 }
 
 Slab* SlabHeap::make_record() {

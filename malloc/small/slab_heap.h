@@ -96,7 +96,11 @@ class SlabHeap {
     void relist(Slab* slab, Slab::Fill fill);
     void put_into_mixed(Slab* slab, Address block);
     void retire(Slab* slab, EmptiedSpans& emptied);
+    Tag tag_for(const Slab& slab) const {
+        return tag_for(slab.size_class()) | (slab.is_mixed() ? mixed_flag : 0);
+    }
     void tag_pages(Slab* slab) const;
+    void check() const;
 
     Slab* reuse_slab(SizeClass size_class);
     Slab* take_slab_from(SlabHeap& donor, SizeClass size_class);

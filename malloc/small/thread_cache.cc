@@ -122,9 +122,29 @@ bool ThreadCache::overflow(Bin bin) {
 void ThreadCache::flush(EmptiedSpans& emptied) {
     const std::lock_guard locked(lock);
     remove_marks();
+    if constexpr (assertions_enabled) check();
     for (Bin bin = 0; bin < bin_count; ++bin) {
         if (length(bin) != 0) flush_all_but(bin, 0, emptied);
     }
+}
+
+// Only the owner can look at whole bins. A block that was freed twice is left to its slab, which
+// has a message for the user.
+void ThreadCache::check() {
+    Bytes capacity_bytes = 0;
+    for (Bin bin = 0; bin < bin_count; ++bin) {
+        const Layout& layout = layout_[bin];
+        PINMALLOC_ASSERT(layout_[bin + 1].bottom == layout.bottom + layout.capacity + 2);
+        PINMALLOC_ASSERT(slots[layout.bottom] == 0 && length(bin) <= layout.capacity + 1U);
+        capacity_bytes += layout.capacity * size_in(bin);
+        for (const Address block : blocks(bin, length(bin))) {
+            PINMALLOC_ASSERT(block != 0 && (block & visitors_mark) == 0);
+            const Bytes size = SlabHeap::block_around(block).size();
+            PINMALLOC_ASSERT(size == 0 || bin == remote_bin || size == block_size(bin));
+        }
+    }
+    PINMALLOC_ASSERT(capacity_bytes == capacity_bytes_ &&
+                     layout_[bin_count].bottom <= slots.size());
 }
 
 void ThreadCache::set_length(Bin bin, std::size_t length) {

@@ -73,6 +73,7 @@ class ThreadCache : public BinsWithSlots {
 
     void enter();
     void remove_marks();
+    void check();
 
     std::size_t length(Bin bin) const { return heads.top(bin) - layout_[bin].bottom; }
     std::span<Address> blocks(Bin bin, std::size_t count) {
