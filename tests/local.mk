@@ -29,6 +29,7 @@ include tests/coverage/local.mk
 include tests/cross/local.mk
 include tests/sanitizers.mk
 include tests/bench/local.mk
+include tests/malloc/random/local.mk
 
 # Without -fno-builtin the compiler would optimise away the very calls that are tested.
 TEST_CXXFLAGS = $(AM_CXXFLAGS) $(CHECK_CFLAGS) -fno-builtin
