@@ -13,6 +13,7 @@
 #include <csignal>
 #include <ctime>
 #include <filesystem>
+#include <span>
 #include <string>
 
 #include "base/units.h"
@@ -68,6 +69,14 @@ Type* symbol(void* library, const char* name) {
     return reinterpret_cast<Type*>(found);
 }
 
+inline void install_filter(std::span<sock_filter> rules) {
+    const sock_fprog filter{static_cast<unsigned short>(rules.size()), rules.data()};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) {
+        skip("seccomp is not available");
+    }
+}
+
 // From now on this thread's system call `number` ends in `action`, one of SECCOMP_RET_*.
 inline void forbid(unsigned number, unsigned action) {
     std::array<sock_filter, 4> rules{{
@@ -76,11 +85,7 @@ inline void forbid(unsigned number, unsigned action) {
         BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     }};
-    const sock_fprog filter{rules.size(), rules.data()};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) {
-        skip("seccomp is not available");
-    }
+    install_filter(rules);
 }
 
 // As systemd's MemoryDenyWriteExecute does.

@@ -1,6 +1,5 @@
 // What stays with the process, and what goes back.
 #include <pinmalloc/pinmalloc.h>
-#include <sys/resource.h>
 
 #include <cstring>
 
@@ -118,22 +117,6 @@ TEST_WITH(a_trim_returns_the_pages_between_small_blocks_that_stay, 3, 60) {
     ck_assert_int_lt(growth.mib(), 32);
     for (char* block : allocate_many(96_MiB, size)) memset(block, 9, size);
     for (const char* block : survivors) REQUIRE(all_bytes_are(7, block, size));
-}
-
-TEST(a_big_block_that_moves_does_not_take_its_memory_twice) {
-    char* block = allocate(256_MiB);
-    for (Bytes offset = 0; offset < 256_MiB; offset += 4_KiB)
-        memcpy(block + offset, &offset, sizeof offset);
-    const char* in_the_way = allocate(64_MiB);
-    REQUIRE(in_the_way > block);
-    const Address old_address = address_of(block);
-    block = static_cast<char*>(realloc(block, 300_MiB));
-    REQUIRE(block != nullptr && address_of(block) != old_address);
-    for (Bytes offset = 0; offset < 256_MiB; offset += 4_KiB)
-        REQUIRE(memcmp(block + offset, &offset, sizeof offset) == 0);
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    ck_assert_int_lt(usage.ru_maxrss / 1024, 256 + 100);
 }
 
 // Where it starts decides whether it grows into the pages that the last round left, or away from

@@ -58,6 +58,15 @@ Bytes use_a_buffer_on(int node, Bytes size) {
     return percent;
 }
 
+Bytes free_on_second_node() {
+    std::ifstream file("/sys/devices/system/node/node1/meminfo");
+    for (std::string word; file >> word && word != "MemFree:";) {
+    }
+    Bytes kib = 0;
+    file >> kib;
+    return kib * 1_KiB;
+}
+
 constexpr std::array<Bytes, 3> sizes{400_KiB, 12_MiB, 40_MiB};
 
 }  // namespace
@@ -124,6 +133,23 @@ TEST_WITH(ranks_that_free_and_then_wait_stay_within_their_job, 1, 600) {
             std::vector<char*> blocks = allocate_many(64_MiB, number % 2 == 0 ? 16_MiB : 1_MiB);
             free_all(blocks);
         }
+        if (number < 3) ck_assert_int_eq(status_of_child([&] { next(number + 1, next); }), 0);
+    };
+    rank(0, rank);
+}
+
+// The machine has room for all that they would retain, but their node has not.
+TEST_WITH(ranks_that_are_bound_to_one_node_keep_a_quarter_of_it_at_most, 1, 600) {
+    move_to(0);
+    const unsigned long second_node = 2;
+    REQUIRE(syscall(SYS_set_mempolicy, MPOL_BIND, &second_node, 64) == 0);
+    const Bytes room = free_on_second_node();
+    const Recorder recorder;  // Or a rank would give its loan back when it forks.
+    const auto rank = [&](int number, const auto& next) -> void {
+        alarm(0);
+        malloc_trim(0);  // What it shares with its parent.
+        earn_a_loan(room / 9);
+        ck_assert_uint_gt(free_on_second_node(), room * 2 / 3);
         if (number < 3) ck_assert_int_eq(status_of_child([&] { next(number + 1, next); }), 0);
     };
     rank(0, rank);

@@ -1,7 +1,5 @@
 // Ordinary patterns on which a guess of the heap would cost many times what glibc takes.
-#include <grp.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
@@ -19,39 +17,6 @@
 
 using namespace pinmalloc;
 using namespace test;
-
-namespace {
-
-void touch(char* block, Bytes size, Bytes stride) {
-    for (Bytes offset = 0; offset < size; offset += stride) block[offset] = 1;
-}
-
-char* zeroed(Bytes size) {
-    void* block = calloc(1, size);
-    REQUIRE(block != nullptr);
-    return static_cast<char*>(hidden(block));
-}
-
-char* resize(char* block, Bytes size) {
-    block = static_cast<char*>(realloc(block, size));
-    REQUIRE(block != nullptr);
-    return block;
-}
-
-void become_an_ordinary_user() {
-    const rlimit usual{8_MiB, 8_MiB};
-    if (setrlimit(RLIMIT_MEMLOCK, &usual) != 0) skip("8 MiB cannot be locked");
-    if (getuid() == 0 && setuid(65533) != 0) skip("there is no other user to become");
-    prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);  // As after an exec, which gives /proc/self back.
-}
-
-long page_faults() {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_minflt;
-}
-
-}  // namespace
 
 TEST_WITH(stacks_stay_sparse_after_a_dense_phase, 4, 60) {
     const Bytes size = std::array{128_KiB, 1_MiB, 8_MiB, 8_MiB}[round];
@@ -78,18 +43,6 @@ TEST(released_pages_lose_the_huge_pages_that_a_dense_phase_earned) {
     const Bytes before = resident_bytes();
     for (int i = 0; i < 200; ++i) *allocate(1_MiB) = 1;
     ck_assert_uint_lt(resident_bytes() - before, 64_MiB);
-}
-
-TEST_WITH(dense_use_gets_huge_pages, 2, 60) {
-    char* trial =
-        static_cast<char*>(mmap(nullptr, 8_MiB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    madvise(trial, 8_MiB, MADV_HUGEPAGE);
-    long before = page_faults();
-    touch(trial, 8_MiB, 4_KiB);
-    if (page_faults() - before > 1000 || lockable_bytes() < 1_GiB) skip("no huge pages here");
-    before = page_faults();
-    allocate_many(256_MiB, round == 0 ? 4000 : 32_MiB);
-    ck_assert_int_lt(page_faults() - before, 256_MiB / 4_KiB / 8);
 }
 
 TEST(a_zeroed_table_that_is_hardly_used_stays_sparse_after_a_dense_phase) {
@@ -236,7 +189,7 @@ TEST(untouched_blocks_of_a_few_mebibytes_stay_so_when_they_move) {
 }
 
 TEST(nothing_leaks_where_the_program_has_stopped_all_releases) {
-    REQUIRE(mallopt(M_TRIM_THRESHOLD, -1) == 1 && mallopt(M_MMAP_MAX, 0) == 1);
+    stop_all_releases();
     const Recorder recorder;
     for (int i = 0; i < 8; ++i) {
         free(memset(zeroed(40_MiB), 0, 40_MiB));

@@ -88,6 +88,24 @@ behind() {
     esac
 }
 
+# random_bits: how many bits of the first block's address differ among some runs.
+random_bits() {
+    local first address varied=0 count=0
+    first=$("$here/first_block")
+    for _ in {1..24}; do
+        address=$("$here/first_block")
+        varied=$((varied | first ^ address))
+    done
+    for (( ; varied != 0; varied >>= 1)); do count=$((count + (varied & 1))); done
+    echo "$count"
+}
+
+# glibc's count has a few bits that vary only by a carry.
+addresses_are_random() {
+    test "$(LD_PRELOAD=$libpinmalloc random_bits)" -ge $(($(random_bits) - 5))
+}
+
+check "the heap's address is about as random as glibc's" addresses_are_random
 check "a C program: before and after main, and a failing new in its plug-in" \
     same_output "$here/c_program" "$here/.libs/plugin.so"
 check "a program that replaces only some operators" same_output "$here/own_operators"

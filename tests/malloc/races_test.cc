@@ -6,7 +6,10 @@
 #include <vector>
 
 #include "malloc/core/fast_paths.h"
+#include "malloc/core/this_thread.h"
 #include "malloc/small/slab_heap.h"
+#include "malloc/small/threads.h"
+#include "tests/hooks/fixtures.h"
 #include "tests/malloc/customer.h"
 #include "tests/support/blocks.h"
 #include "tests/support/concurrency.h"
@@ -94,6 +97,41 @@ TEST_WITH(a_visitor_empties_the_bins_of_an_owner_at_work, 1, 120) {
                 heap::deallocate_fast(block);
             }
         }
+    });
+    expect_empty_heap();
+}
+
+// The owner has popped a block, but its processor still holds back the store that lowers the top.
+// No program can make a processor do that for long, so this one plays it: the store is made when a
+// visitor asks the kernel for a barrier, and otherwise only after the visit.
+TEST_WITH(a_visitor_leaves_a_block_whose_pop_it_cannot_see_yet, 2, 60) {
+    static std::atomic<heap::ThreadCache*> with_held_store;
+    static const heap::Bin bin = heap::class_for(256);
+    static constexpr auto make_store = [](int) {
+        if (heap::ThreadCache* cache = with_held_store.exchange(nullptr))
+            cache->heads.count_pop(bin);
+    };
+    heap::ThreadCache* owner = nullptr;
+    std::barrier together(2);
+    on_threads(2, [&](unsigned number) {
+        heap::deallocate_fast(heap::allocate_fast(256));
+        if (number == 0) {
+            with_held_store = owner = heap::current_cache();
+            void* block = pointer_to(owner->slot(owner->heads.top(bin)));
+            REQUIRE(block != nullptr);
+            together.arrive_and_wait();
+            together.arrive_and_wait();
+            make_store(0);
+            return heap::deallocate_fast(block);  // A double free, if the visitor took it too.
+        }
+        together.arrive_and_wait();
+        signal(SIGSYS, make_store);
+        forbid(SYS_membarrier, SECCOMP_RET_TRAP);
+        wait_until([&] {
+            round == 0 ? void(heap::trim(SIZE_MAX)) : heap::sweep_if_grown_enough();
+            return owner->state() == heap::ThreadCache::State::idle;
+        });
+        together.arrive_and_wait();
     });
     expect_empty_heap();
 }

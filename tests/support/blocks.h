@@ -42,6 +42,22 @@ inline char* allocate_filled(Bytes size, char value = 1) {
     return static_cast<char*>(memset(allocate(size), value, size));
 }
 
+inline char* zeroed(Bytes size) {
+    void* block = calloc(1, size);
+    REQUIRE(block != nullptr);
+    return static_cast<char*>(hidden(block));
+}
+
+inline char* resize(char* block, Bytes size) {
+    block = static_cast<char*>(realloc(block, size));
+    REQUIRE(block != nullptr);
+    return block;
+}
+
+inline void touch(char* block, Bytes size, Bytes stride) {
+    for (Bytes offset = 0; offset < size; offset += stride) block[offset] = 1;
+}
+
 // Resident blocks, which add up to `total`.
 inline std::vector<char*> allocate_many(Bytes total, Bytes size) {
     std::vector<char*> blocks(total / size);
@@ -71,6 +87,15 @@ inline Range inner_pages(const void* block, Bytes size) {
 inline void force_a_release() {
     free(allocate_filled(1_MiB));
     malloc_trim(0);
+}
+
+// A big temporary that keeps coming back, so that the heap retains it.
+inline void earn_a_loan(Bytes size) {
+    for (int round = 0; round < 4; ++round) free(allocate_filled(size));
+}
+
+inline void stop_all_releases() {
+    REQUIRE(mallopt(M_TRIM_THRESHOLD, -1) == 1 && mallopt(M_MMAP_MAX, 0) == 1);
 }
 
 // Allocates, checks and frees one block of each typical size.

@@ -1,8 +1,10 @@
 #include "tests/support/process.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -24,15 +26,18 @@ int open_to_read(const char* path) {
     return file;
 }
 
-std::size_t status_field(const char* label) {
+std::size_t field(const char* path, const char* label) {
     Buffer text{};
-    const int file = open_to_read("/proc/self/status");
+    const int file = open_to_read(path);
     REQUIRE(read(file, text.data(), text.size() - 1) > 0);
     close(file);
     const char* found = strstr(text.data(), label);
     REQUIRE(found != nullptr);
     return strtoul(found + strlen(label), nullptr, 10);
 }
+
+// /proc/self shows no memory once the main thread has left.
+std::size_t status_field(const char* label) { return field("/proc/thread-self/status", label); }
 
 }  // namespace
 
@@ -43,6 +48,16 @@ Bytes locked_bytes() { return status_field("\nVmLck:") * 1_KiB; }
 Bytes pinned_bytes() { return status_field("\nVmPin:") * 1_KiB; }
 
 Bytes virtual_bytes() { return status_field("\nVmSize:") * 1_KiB; }
+
+Bytes peak_bytes() { return status_field("\nVmHWM:") * 1_KiB; }
+
+Bytes mapped_bytes(const char* label) { return field("/proc/self/smaps_rollup", label) * 1_KiB; }
+
+long page_faults() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+}
 
 std::size_t thread_count() { return status_field("\nThreads:"); }
 
@@ -58,6 +73,22 @@ std::size_t mapping_count() {
 }
 
 void forbid_huge_pages() { prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); }
+
+void require_huge_pages() {
+    void* trial = mmap(nullptr, 8_MiB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(trial, 8_MiB, MADV_HUGEPAGE);
+    const long before = page_faults();
+    memset(trial, 1, 8_MiB);
+    if (page_faults() - before > 1000) skip("no huge pages here");
+    munmap(trial, 8_MiB);
+}
+
+void become_an_ordinary_user() {
+    const rlimit usual{8_MiB, 8_MiB};
+    if (setrlimit(RLIMIT_MEMLOCK, &usual) != 0) skip("8 MiB cannot be locked");
+    if (getuid() == 0 && setuid(65533) != 0) skip("there is no other user to become");
+    prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);  // As after an exec, which gives /proc/self back.
+}
 
 void limit_address_space(Bytes limit) {
     const rlimit both{limit, limit};

@@ -66,6 +66,38 @@ TEST(a_finite_threshold_is_retained) {
     REQUIRE(recorder.count() > 0 && mallinfo2().keepcost > one_off);
 }
 
+TEST_WITH(a_low_threshold_alone_gives_memory_back_at_once, 2, 60) {
+    earn_a_loan(8_MiB);
+    REQUIRE(mallopt(round == 0 ? M_TRIM_THRESHOLD : M_MMAP_THRESHOLD, 128_KiB) == 1);
+    Recorder recorder;
+    for (const Bytes size : {512_KiB, 8_MiB, 8_MiB, 8_MiB, 512_KiB}) {
+        char* block = allocate_filled(size);
+        const Range most = inner_pages(block + 128_KiB, size - 256_KiB);
+        recorder.clear();
+        free(block);
+        REQUIRE(recorder.covered(most));
+    }
+}
+
+TEST_WITH(a_high_trim_threshold_alone_keeps_all_but_the_blocks_that_glibc_maps, 2, 60) {
+    REQUIRE(mallopt(M_TRIM_THRESHOLD, round == 0 ? -1 : 1 << 30) == 1);
+    const Recorder recorder;
+    std::vector<char*> blocks = allocate_many(96_MiB, 4000);
+    free_all(blocks);
+    REQUIRE(recorder.count() == 0);
+    free(allocate(one_off));
+    REQUIRE(recorder.count() > 0);
+}
+
+TEST(a_high_mmap_threshold_keeps_the_blocks_below_it) {
+    REQUIRE(mallopt(M_TRIM_THRESHOLD, -1) == 1 && mallopt(M_MMAP_THRESHOLD, one_off) == 1);
+    const Recorder recorder;
+    free(allocate(one_off / 2));
+    REQUIRE(recorder.count() == 0);
+    free(allocate(one_off));
+    REQUIRE(recorder.count() > 0);
+}
+
 TEST(mallopt_refuses_only_what_glibc_does) {
     for (const int parameter : {M_MXFAST, M_NLBLKS, M_GRAIN, M_KEEP, M_TOP_PAD, M_MMAP_THRESHOLD,
                                 M_CHECK_ACTION, M_ARENA_TEST, M_ARENA_MAX, 99}) {

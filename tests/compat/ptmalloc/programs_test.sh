@@ -105,6 +105,11 @@ check "the last tunable wins, also over a variable" prints "releases=1 fill=247"
     GLIBC_TUNABLES=glibc.malloc.perturb=1:glibc.malloc.perturb=010 MALLOC_PERTURB_=2
 check "a threshold with a unit" prints "releases=0 fill=0" \
     MALLOC_TRIM_THRESHOLD_=1G MALLOC_MMAP_MAX_=0
+check "with no variable, a block of 1 MiB stays" ./probe keeps 1
+check "a low MALLOC_TRIM_THRESHOLD_ alone" env MALLOC_TRIM_THRESHOLD_=0 ./probe releases 1
+check "a low MALLOC_MMAP_THRESHOLD_ alone" env MALLOC_MMAP_THRESHOLD_=65536 ./probe releases 1
+check "high values of both" \
+    env MALLOC_TRIM_THRESHOLD_=-1 MALLOC_MMAP_THRESHOLD_=1G ./probe keeps 256
 check "a bad value gets a warning" prints \
     $'pinmalloc: MALLOC_PERTURB_=lots is no number; ignored\nreleases=1 fill=0' MALLOC_PERTURB_=lots
 check "a program may close every descriptor" ./probe closed
