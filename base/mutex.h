@@ -15,8 +15,8 @@
 
 namespace pinmalloc {
 
-// A thread may wait for a lock only while it holds none that comes later here. docs/locks.md says
-// what each one guards.
+// A thread may wait for a lock only while it holds none that comes later here.
+// docs/internals/locks.md says what each one guards.
 enum class LockRank : std::uint8_t {
     statistics,
     patches,

@@ -1,4 +1,4 @@
-// What the parts of the soak share. docs/testing.md describes the whole.
+// What the parts of the soak share. docs/internals/testing.md describes the whole.
 #pragma once
 
 #include <atomic>
