@@ -41,6 +41,7 @@ malloc_libheap_la_SOURCES = \
     malloc/pages/span.h \
     malloc/pages/take.cc \
     malloc/pool/calls.cc malloc/pool/calls.h \
+    malloc/pool/owners.h \
     malloc/pool/pool_cache.h \
     malloc/pool/pool_heap.cc malloc/pool/pool_heap.h \
     malloc/small/bins.h \

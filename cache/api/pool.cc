@@ -1,8 +1,6 @@
 // <pinmalloc/pool.h>
 #include "cache/pool/pool.h"
 
-#include <bit>
-
 #include "base/attributes.h"
 #include "base/message.h"
 #include "cache/core/errors.h"
@@ -11,9 +9,6 @@ using namespace pinmalloc;
 using namespace pinmalloc::cache;
 
 namespace {
-
-// Nothing larger can be mapped.
-constexpr Bytes largest_size = Bytes{1} << 46;
 
 template <typename T>
 T* null_if(int error, T* result) {
@@ -27,23 +22,15 @@ int explain_bad_pool(const Cache* cache, unsigned access) {
     return 0;
 }
 
-[[gnu::noinline]] void* allocate_slowly(BlockPool* pool, Bytes size, Bytes alignment) {
-    void* block = nullptr;
-    int error = 0;
-    if (pool == nullptr) {
-        error = explain(EINVAL, "the pool is NULL");
-    } else if (alignment != 0 && !std::has_single_bit(alignment)) {
-        error = explain(EINVAL, "the alignment, %zu, is not a power of two", alignment);
-    } else if (size > largest_size || alignment > largest_size) {
-        error = explain(ENOMEM, "no pool has room for %zu bytes aligned to %zu", size, alignment);
-    } else {
-        error = grow_and_allocate(*pool, size, alignment, block);
-    }
-    return null_if(error, block);
+[[gnu::noinline]] void* refuse_allocation(const BlockPool* pool, Bytes alignment) {
+    to_status(pool == nullptr ? explain(EINVAL, "the pool is NULL")
+              : pool->is_inherited()
+                  ? explain_inherited_pool()
+                  : explain(EINVAL, "the alignment, %zu, is not a power of two", alignment));
+    return nullptr;
 }
 
-[[gnu::noinline]] int find_key_slowly(const BlockPool* pool, const void* address,
-                                      pinmalloc_key* key) {
+int find_key(const BlockPool* pool, const void* address, pinmalloc_key* key) {
     if (pool == nullptr || key == nullptr)
         return explain(EINVAL, "the %s is NULL", pool == nullptr ? "pool" : "place for the key");
     if (pool->is_inherited()) return explain_inherited_pool();
@@ -52,6 +39,11 @@ int explain_bad_pool(const Cache* cache, unsigned access) {
     if (const int error = renew_key(*pool, *piece)) return error;
     *key = piece->key;
     return 0;
+}
+
+[[gnu::noinline]] int find_key_slowly(const BlockPool* pool, const void* address,
+                                      pinmalloc_key* key) {
+    return to_status(find_key(pool, address, key));
 }
 
 }  // namespace
@@ -92,11 +84,9 @@ PINMALLOC_EXPORT pinmalloc_pool* pinmalloc_pool_create_over(pinmalloc_cache* cac
 
 PINMALLOC_EXPORT void* pinmalloc_pool_allocate(pinmalloc_pool* pool, size_t size,
                                                size_t alignment) {
-    if (pool != nullptr && !pool->is_inherited() && (alignment & (alignment - 1)) == 0) [[likely]] {
-        if (void* block = libpinmalloc.pools->allocate(*pool->heap, size, alignment)) [[likely]]
-            return block;
-    }
-    return allocate_slowly(pool, size, alignment);
+    if (pool == nullptr || pool->is_inherited() || (alignment & (alignment - 1)) != 0) [[unlikely]]
+        return refuse_allocation(pool, alignment);
+    return libpinmalloc.pools->allocate(*pool->heap, size, alignment);
 }
 
 PINMALLOC_EXPORT void pinmalloc_pool_free(pinmalloc_pool* pool, void* block) {
@@ -110,13 +100,13 @@ PINMALLOC_EXPORT void pinmalloc_pool_free(pinmalloc_pool* pool, void* block) {
 PINMALLOC_EXPORT int pinmalloc_pool_key(const pinmalloc_pool* pool, const void* address,
                                         pinmalloc_key* key) {
     if (pool != nullptr && key != nullptr && !pool->is_inherited()) [[likely]] {
-        const auto* piece = static_cast<Piece*>(libpinmalloc.pools->owner_of(*pool->heap, address));
+        const auto* piece = static_cast<Piece*>(pool->owners->of(address));
         if (piece != nullptr && !notices.need_lock() && piece->key_is_current) [[likely]] {
             *key = piece->key;
             return 0;
         }
     }
-    return to_status(find_key_slowly(pool, address, key));
+    return find_key_slowly(pool, address, key);
 }
 
 PINMALLOC_EXPORT int pinmalloc_pool_destroy(pinmalloc_pool* pool) {

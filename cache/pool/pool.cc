@@ -57,22 +57,6 @@ bool shrink(const Cache* cache_or_all) {
     return any;
 }
 
-// Null if memory has run out.
-BlockPool* claim_record(Cache& cache) {
-    const auto claim = [&](BlockPool& pool) {
-        if (pool.cache != nullptr) return false;
-        pool.cache = &cache;
-        return true;
-    };
-    if (BlockPool* spare = find_pool(claim)) return spare;
-    BlockPool* pool = arena.make<BlockPool>();
-    if (pool == nullptr || (pool->heap = libpinmalloc.pools->make()) == nullptr) return nullptr;
-    claim(*pool);
-    while (!newest.compare_exchange_weak(pool->made_before, pool)) {
-    }
-    return pool;
-}
-
 // A page is left out between two pieces, so that no block can lie across them.
 int add_region(BlockPool& pool, Range region) {
     const Bytes grain = libpinmalloc.pools->grain();
@@ -102,6 +86,49 @@ int explain_full(const BlockPool& pool, Bytes size) {
                    size, pool.maps_own_memory ? "max_bytes" : "region",
                    pool.maps_own_memory ? pool.max_bytes : pool.bytes,
                    libpinmalloc.pools->used_bytes(*pool.heap));
+}
+
+int grow_and_allocate(BlockPool& pool, Bytes size, Bytes alignment, void*& block) {
+    constexpr Bytes too_much_to_map = Bytes{1} << 46;
+    if (size > too_much_to_map || alignment > too_much_to_map)
+        return explain(ENOMEM, "no pool has room for %zu bytes aligned to %zu", size, alignment);
+    const SlowPath slow_path;
+    const Turn turn(pool, Turn::wait);
+    if (!turn) return explain_reentry(ENOMEM);
+    if (pool.cache == nullptr) return explain(EINVAL, "the pool has been destroyed");
+    const Bytes least = libpinmalloc.pools->least_piece(*pool.heap, size, alignment);
+    // Another thread may have grown it meanwhile, or may use up the new piece first.
+    while ((block = libpinmalloc.pools->try_allocate(*pool.heap, size, alignment)) == nullptr) {
+        if (!pool.maps_own_memory || least > pool.max_bytes) return explain_full(pool, size);
+        const int error = least <= pool.max_bytes - pool.bytes ? map_piece(pool, least, alignment)
+                                                               : explain_full(pool, size);
+        if (error != 0 && (error != ENOMEM || !remove_idle_pieces(pool))) return error;
+    }
+    return 0;
+}
+
+void* answer_shortage(void* pool, Bytes size, Bytes alignment) {
+    void* block = nullptr;
+    to_status(grow_and_allocate(*static_cast<BlockPool*>(pool), size, alignment, block));
+    return block;
+}
+
+// Null if memory has run out.
+BlockPool* claim_record(Cache& cache) {
+    const auto claim = [&](BlockPool& pool) {
+        if (pool.cache != nullptr) return false;
+        pool.cache = &cache;
+        return true;
+    };
+    if (BlockPool* spare = find_pool(claim)) return spare;
+    BlockPool* pool = arena.make<BlockPool>();
+    if (pool != nullptr) pool->heap = libpinmalloc.pools->make({answer_shortage, pool});
+    if (pool == nullptr || pool->heap == nullptr) return nullptr;
+    pool->owners = libpinmalloc.pools->owners(*pool->heap);
+    claim(*pool);
+    while (!newest.compare_exchange_weak(pool->made_before, pool)) {
+    }
+    return pool;
 }
 
 }  // namespace
@@ -143,23 +170,6 @@ int destroy(BlockPool& pool) {
     end(pool);
     const RegistryLock lock;
     --cache.contents.pools;
-    return 0;
-}
-
-int grow_and_allocate(BlockPool& pool, Bytes size, Bytes alignment, void*& block) {
-    const SlowPath slow_path;
-    if (pool.is_inherited()) return explain_inherited_pool();
-    const Turn turn(pool, Turn::wait);
-    if (!turn) return explain_reentry(ENOMEM);
-    if (pool.cache == nullptr) return explain(EINVAL, "the pool has been destroyed");
-    const Bytes least = libpinmalloc.pools->least_piece(*pool.heap, size, alignment);
-    // Another thread may have grown it meanwhile, or may use up the new piece first.
-    while ((block = libpinmalloc.pools->allocate(*pool.heap, size, alignment)) == nullptr) {
-        if (!pool.maps_own_memory || least > pool.max_bytes) return explain_full(pool, size);
-        const int error = least <= pool.max_bytes - pool.bytes ? map_piece(pool, least, alignment)
-                                                               : explain_full(pool, size);
-        if (error != 0 && (error != ENOMEM || !remove_idle_pieces(pool))) return error;
-    }
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <pinmalloc/pool.h>
 
 #include "cache/core/registry.h"
+#include "malloc/pool/owners.h"
 
 // These are reused but never unmapped, so the list of all may be read at any time.
 struct alignas(64) pinmalloc_pool {
@@ -11,6 +12,7 @@ struct alignas(64) pinmalloc_pool {
     bool is_inherited() const { return born_in != pinmalloc::cache::generation; }
 
     pinmalloc::heap::PoolHeap* heap = nullptr;
+    const pinmalloc::heap::PieceOwners* owners = nullptr;
     std::uint16_t born_in = pinmalloc::cache::generation;
     pinmalloc_pool* made_before = nullptr;
 
@@ -34,8 +36,6 @@ int explain_inherited_pool();
 // It maps its own memory if `region` is empty.
 int create_pool(Cache& cache, unsigned access, Bytes max_bytes, Range region, BlockPool*& pool);
 int destroy(BlockPool& pool);
-// For an allocation that has found no room.
-int grow_and_allocate(BlockPool& pool, Bytes size, Bytes alignment, void*& block);
 // For a piece whose key may be out of date.
 int renew_key(const BlockPool& pool, Piece& piece);
 

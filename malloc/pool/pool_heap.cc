@@ -27,14 +27,15 @@ std::size_t batch_of(SizeClass size_class) {
 // A pool's pieces may lie anywhere, also within malloc's heap.
 PoolHeap::PoolHeap() : checking_(settings().check), kernel_fences_(prepare_fences()) {
     map_.expect_scattered_ranges();
-    owners_.expect_scattered_ranges();
+    owners_.table.expect_scattered_ranges();
+    slabs_.expect_scattered_ranges();
 }
 
 // ---- Pieces ----
 
 bool PoolHeap::begin(Range region) {
     guarded_ = checking_ && region.empty();
-    bias_ = region.empty() ? 0 : align_down(region.begin, largest_request) - largest_request;
+    owners_.bias = region.empty() ? 0 : align_down(region.begin, largest_request) - largest_request;
     return region.size() <= largest_request;
 }
 
@@ -53,8 +54,10 @@ bool PoolHeap::add(Range piece, void* owner) {
     if (guarded_) check::poison(piece);
     piece = inner(piece);
     const Locked locked(mutex);
-    if (!owners_.cover(piece) || !map_.add_mapping(piece) || !pages_.prepare()) return false;
-    for_each_page(piece, [&](Address page) { owners_.set(page, owner); });
+    if (!owners_.table.cover(piece) || !slabs_.cover(piece) || !map_.add_mapping(piece) ||
+        !pages_.prepare())
+        return false;
+    owners_.table.fill(piece, owner);
     pages_.add_clean(piece);
     return true;
 }
@@ -68,7 +71,7 @@ bool PoolHeap::remove_if_idle(Range piece) {
     piece = inner(piece);
     const Locked locked(mutex);
     if (!pages_.remove_clean(piece)) return false;
-    for_each_page(piece, [&](Address page) { owners_.set(page, nullptr); });
+    owners_.table.fill(piece, nullptr);
     return true;
 }
 
@@ -79,7 +82,8 @@ Bytes PoolHeap::used_bytes() {
 
 // ---- Allocation ----
 
-void* PoolHeap::allocate_large(PoolCache& cache, Bytes size, Bytes alignment) {
+void* PoolHeap::allocate_large(Bytes size, Bytes alignment, PoolCache& cache) {
+    if (((size - 1) | alignment) >= largest_request) return allocate_slowly(size, alignment);
     const Shape shape = shape_of(size, alignment);
     const Address block =
         cache.as_owner([&] { return cache.large.take(shape.pages(), shape.alignment); });
@@ -87,6 +91,11 @@ void* PoolHeap::allocate_large(PoolCache& cache, Bytes size, Bytes alignment) {
 }
 
 void* PoolHeap::allocate_slowly(Bytes size, Bytes alignment) {
+    void* block = try_allocate(size, alignment);
+    return block != nullptr ? block : shortage.allocate(shortage.pool, size, alignment);
+}
+
+void* PoolHeap::try_allocate(Bytes size, Bytes alignment) {
     if (size > largest_request || alignment > largest_request) return nullptr;
     const Shape shape = guarded_shape_of(size, alignment);
     Range block;
@@ -174,7 +183,7 @@ Slab* PoolHeap::make_slab(SizeClass size_class) {
     if (span == nullptr) return spare_slabs_.push_front(slab), nullptr;
     span->state = Span::State::slab;
     slab->format(span->range().intersection(Range::at(span->begin, most)), size_class);
-    map_.set_slab(span->range(), slab);
+    slabs_.fill(span->range(), static_cast<PoolSlab*>(slab));
     slabs.with_room.push_front(slab);
     ++slabs.slab_count;
     return slab;
@@ -220,7 +229,7 @@ void PoolHeap::deallocate_slowly(Address address) {
 Range PoolHeap::verify_live(Address address) {
     const Range block = (Locked(mutex), live_block_around(address));
     const void* pointer = outer(address);
-    if (owners_.get(address) == nullptr)
+    if (owners_.table.get(address) == nullptr)
         fatal("%s(%p): invalid pointer: it is not in this pool", pool_free, pointer);
     if (block.empty()) fatal("%s(%p): double free: the block is already free", pool_free, pointer);
     if (block.begin != address) {
@@ -258,7 +267,7 @@ void PoolHeap::put_small(Address address) {
     --slabs.slab_count;
     spare_slabs_.push_front(slab);
     Span* span = map_.span(slab->first_page());
-    map_.set_slab(span->range(), nullptr);
+    slabs_.fill(span->range(), nullptr);
     put_span(span);
 }
 
@@ -308,7 +317,7 @@ Range PoolHeap::live_block_around(Address address) {
         return !block.empty() && *slab->flag_of(block.begin) ? block : Range{};
     }
     // Only the ends of a span are mapped.
-    for (Address page = address; owners_.get(page) != nullptr; page -= Pages::size) {
+    for (Address page = address; owners_.table.get(page) != nullptr; page -= Pages::size) {
         const Span* span = map_.span(page);
         if (span != nullptr && span->state != Span::State::unused &&
             span->range().contains(address))
@@ -317,9 +326,14 @@ Range PoolHeap::live_block_around(Address address) {
     return {};
 }
 
-void* PoolHeap::owner_of_live_block(Address address) {
+void* PoolHeap::owner_of(const void* address) {
     const Locked locked(mutex);
-    return live_block_around(address).empty() ? nullptr : owners_.get(address);
+    return checking_ && live_block_around(inner(address)).empty() ? nullptr : owners_.of(address);
+}
+
+const PieceOwners* PoolHeap::owners() const {
+    static constinit const PieceOwners none;
+    return checking_ ? &none : &owners_;
 }
 
 }  // namespace pinmalloc::heap

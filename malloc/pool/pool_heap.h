@@ -6,6 +6,8 @@
 #include "base/mutex.h"
 #include "dispatch/thread_record.h"
 #include "malloc/pages/page_heap.h"
+#include "malloc/pool/calls.h"
+#include "malloc/pool/owners.h"
 #include "malloc/pool/pool_cache.h"
 #include "malloc/small/slab.h"
 
@@ -27,13 +29,16 @@ class PoolHeap : Immovable {
     bool remove_if_idle(Range piece);
     Bytes used_bytes();
 
-    // `alignment` is a power of two, or 0. Null if nothing fits.
+    // `alignment` is a power of two, or 0. Where nothing fits, the first returns null, and the
+    // second asks `shortage`.
+    void* try_allocate(Bytes size, Bytes alignment);
     [[gnu::always_inline]] void* allocate(Bytes size, Bytes alignment) {
         PoolCache* cache = own_cache();
-        if (cache == nullptr || ((size - 1) | alignment) >= largest_request) [[unlikely]]
+        if (cache == nullptr) [[unlikely]]
             return allocate_slowly(size, alignment);
+        if (size - 1 >= largest_small_block || alignment > Pages::size)
+            return allocate_large(size, alignment, *cache);
         const Shape shape = shape_of(size, alignment);
-        if (!shape.is_small()) return allocate_large(*cache, size, alignment);
         const Address block =
             cache->as_owner([&] { return cache->bins[shape.size_class()].pop(); });
         return block != 0 ? outer(block) : allocate_slowly(size, alignment);
@@ -58,11 +63,11 @@ class PoolHeap : Immovable {
 
     // What add() was given with the piece that holds `address`. Null if there is none; and in the
     // checking mode, if no live block holds it.
-    void* owner_of(const void* address) {
-        if (checking_) [[unlikely]]
-            return owner_of_live_block(inner(address));
-        return owners_.get(inner(address), std::memory_order_acquire);
-    }
+    void* owner_of(const void* address);
+    // The same without a call. In the checking mode it knows of no piece.
+    const PieceOwners* owners() const;
+
+    Shortage shortage{};
 
   private:
     // The bitmap takes a block in a bin for one in use, so a second free would show only later.
@@ -99,10 +104,12 @@ class PoolHeap : Immovable {
     }
     Shape guarded_shape_of(Bytes size, Bytes alignment) const;
 
-    // A device's addresses may be higher than the maps reach. All that is private uses inner ones.
-    Address inner(const void* address) const { return address_of(address) - bias_; }
-    Range inner(Range range) const { return {range.begin - bias_, range.end - bias_}; }
-    void* outer(Address address) const { return pointer_to(address + bias_); }
+    // All that is private uses inner addresses.
+    Address inner(const void* address) const { return address_of(address) - owners_.bias; }
+    Range inner(Range range) const {
+        return {range.begin - owners_.bias, range.end - owners_.bias};
+    }
+    void* outer(Address address) const { return pointer_to(address + owners_.bias); }
 
     // Null until the thread has needed one, and in the checking mode.
     PoolCache* own_cache() const {
@@ -110,14 +117,15 @@ class PoolHeap : Immovable {
         if (record == nullptr || record->number >= caches_.size()) return nullptr;
         return caches_[record->number];
     }
-    PoolSlab* slab_at(Address address) const { return static_cast<PoolSlab*>(map_.slab(address)); }
+    PoolSlab* slab_at(Address address) const {
+        return slabs_.get_far(address, std::memory_order_acquire);
+    }
     Span* large_block_at(Address address) const;
 
-    void* allocate_large(PoolCache& cache, Bytes size, Bytes alignment);
+    void* allocate_large(Bytes size, Bytes alignment, PoolCache& cache);
     void deallocate_large(PoolCache& cache, Address address);
     void* allocate_slowly(Bytes size, Bytes alignment);
     void deallocate_slowly(Address address);
-    void* owner_of_live_block(Address address);
     Range verify_live(Address address);
 
     // The rest need the lock.
@@ -137,9 +145,9 @@ class PoolHeap : Immovable {
 
     const bool checking_;
     bool guarded_ = false;
-    Address bias_ = 0;
     PageMap map_;
-    AddressTable<void*, Pages::shift> owners_{0};
+    PieceOwners owners_;
+    AddressTable<PoolSlab*, Pages::shift> slabs_{0};
     std::array<PoolCache*, 2048> caches_{};  // By the number of the thread's record.
 
   public:

@@ -33,6 +33,10 @@ class AddressTable {
         if (std::size_t index = 0; is_near(address, index)) [[likely]]
             return near_[index].load(order);
         asm("" : "+r"(address));  // Or gcc keeps a copy of the page number, which costs every free.
+        return get_far(address, order);
+    }
+    // All that a table of scattered ranges needs.
+    [[gnu::always_inline]] T get_far(Address address, std::memory_order order) const {
         const Entry* entry = find_far(address);
         return entry != nullptr ? entry->load(order) : T{};
     }
