@@ -97,12 +97,16 @@ int grow_and_allocate(BlockPool& pool, Bytes size, Bytes alignment, void*& block
     if (!turn) return explain_reentry(ENOMEM);
     if (pool.cache == nullptr) return explain(EINVAL, "the pool has been destroyed");
     const Bytes least = libpinmalloc.pools->least_piece(*pool.heap, size, alignment);
+    bool may_shrink = true;
     // Another thread may have grown it meanwhile, or may use up the new piece first.
     while ((block = libpinmalloc.pools->try_allocate(*pool.heap, size, alignment)) == nullptr) {
         if (!pool.maps_own_memory || least > pool.max_bytes) return explain_full(pool, size);
         const int error = least <= pool.max_bytes - pool.bytes ? map_piece(pool, least, alignment)
                                                                : explain_full(pool, size);
-        if (error != 0 && (error != ENOMEM || !remove_idle_pieces(pool))) return error;
+        if (error == 0) continue;
+        // Idle pieces that are too short make way, once.
+        if (error != ENOMEM || !std::exchange(may_shrink, false) || !remove_idle_pieces(pool))
+            return error;
     }
     return 0;
 }
