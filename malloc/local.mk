@@ -38,6 +38,7 @@ malloc_libheap_la_SOURCES = \
     malloc/pages/process_heap.h \
     malloc/pages/release.cc \
     malloc/pages/retention.cc malloc/pages/retention.h \
+    malloc/pages/review.cc \
     malloc/pages/span.h \
     malloc/pages/take.cc \
     malloc/pool/calls.cc malloc/pool/calls.h \

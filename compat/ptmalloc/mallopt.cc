@@ -38,6 +38,10 @@ void apply_thresholds() {
     if (trim_threshold != not_set) tuning.kept = Pages::in(trim_threshold);
     if (mmap_allowed && tuning.kept) tuning.released_from = heap::always_mapped_by_glibc;
     if (mmap_allowed && mmap_threshold != not_set) tuning.released_from = Pages::in(mmap_threshold);
+    // Whoever raises this threshold wants such blocks kept. glibc itself trims at twice as much.
+    if (!tuning.kept && mmap_allowed && mmap_threshold != not_set &&
+        tuning.released_from > heap::always_mapped_by_glibc)
+        tuning.kept = std::min(tuning.released_from * 2, heap::Heap::everything);
     heap::process_heap.tune(tuning);
 }
 

@@ -23,8 +23,14 @@ constexpr bool discards(int advice) {
 
 // Any advice that is not known to end with the call, or to restore the default, leaves a mark.
 constexpr std::optional<Mark> mark_of(int advice) {
-    constexpr int cold = 20, page_out = 21, populate_read = 22, populate_write = 23, collapse = 25,
-                  guard_remove = 103;
+    enum Newer : int {
+        cold = 20,
+        page_out,
+        populate_read,
+        populate_write,
+        collapse = 25,
+        guard_remove = 103
+    };
     switch (advice) {
         case MADV_NORMAL:
         case MADV_WILLNEED:

@@ -8,19 +8,20 @@
 
 namespace pinmalloc::heap {
 
-// True if the heap may release while this lives: rules 4 to 6 of the contract. While nobody
-// listens, every moment is safe. Otherwise it takes a free or a realloc, and a `caller` that may.
+// True if the heap may release while this lives: rules 4 to 6 of the contract. That takes a free or
+// a realloc by a `caller` that may. But while nobody listens, every moment is safe.
 class Moment : Immovable {
   public:
-    explicit Moment(std::optional<Caller> caller = {})
-        : is_safe_(heap_may_release() &&
-                   ((unwatched_ && !host.others_listen()) || (caller && caller->may_release()))) {}
+    explicit Moment(std::optional<Caller> caller = {}) : is_safe_(caller && caller->may_release()) {
+        if (!is_safe_ && heap_may_release() && !anyone_watches() && !host.others_listen())
+            is_safe_ = static_cast<bool>(unwatched_.emplace());
+    }
 
     explicit operator bool() const { return is_safe_; }
 
   private:
-    Unwatched unwatched_;
     bool is_safe_;
+    std::optional<Unwatched> unwatched_;
 };
 
 }  // namespace pinmalloc::heap

@@ -1,7 +1,6 @@
-// How spans come back, and how the policies are kept up to date.
+// How spans come back.
 #include "malloc/pages/heap.h"
 
-#include "base/settings.h"
 #include "dispatch/gate.h"
 #include "dispatch/participants.h"
 #include "dispatch/subscribers.h"
@@ -110,86 +109,6 @@ void Heap::note_levels(Node& node) {
     Pages sum;
     for (const Node* each = newest_node_; each != nullptr; each = each->next) sum += each->used;
     if (sum > peak_used_) peak_used_ = sum;
-}
-
-// Shares out what the user's limits and the job's room allow, among the nodes and the caches.
-void Heap::review(Time now) {
-    // This much needs no look at the job, which takes a dozen files.
-    constexpr Pages trifle = Pages::in(6_MiB);
-    const bool period_is_over = now >= next_period_;
-    if (period_is_over && caches_.granted() && next_period_ != Time{})
-        put(caches_.take_all(2, anyone_subscribed()));
-    if (period_is_over) next_period_ = now + Retention::period;
-
-    const Pages most = never_releases()
-                           ? everything
-                           : std::min<Pages>(most_kept_, Pages::in(settings().retain_limit));
-    const Pages for_caches =
-        released_from_ > SpanCache::longest ? std::min(caches_.wanted(), most / 2) : Pages{};
-    Pages wanted = for_caches;
-    Pages kept;
-    Pages sparse;
-    bool is_taking_back = false;
-    bool has_loans = false;
-    for_each_node([&](Node& node) {
-        is_taking_back |= node.retention.pass_time(node.retained(), now);
-        has_loans |= node.retention.has_loan();
-        wanted += node.retention.wanted(node_count_);
-        kept += node.retained();
-        node.sparse_seen = std::max(node.sparse_seen, node.pages.total(State::sparse) * 5 / 4);
-        sparse += node.sparse_seen;
-    });
-    wanted += sparse;
-    has_loans_.change_to(has_loans);
-    if (wanted > asked_ || (period_is_over && asked_)) {
-        asked_ = wanted > trifle && !is_tuned_ ? wanted + wanted / 4 : Pages{};
-        const std::optional<Bytes> share = machine_.share(asked_.bytes(), kept.bytes());
-        share_ = !asked_ ? everything : share ? Pages::in(*share) : Retention::allowance;
-    }
-    const auto part = [&](Pages pages) {
-        return wanted <= share_
-                   ? pages
-                   : Pages{static_cast<std::size_t>(static_cast<double>(pages.count) /
-                                                    static_cast<double>(wanted.count) *
-                                                    static_cast<double>(share_.count))};
-    };
-
-    caches_.set_limit(part(for_caches));
-    if (caches_.granted() > part(for_caches) * 2) put(caches_.take_all(SIZE_MAX));
-    const Pages most_for_each =
-        (most - (is_tuned_ ? Pages{} : part(for_caches))) / std::max<unsigned>(node_count_, 1);
-    const bool keeps_sparse =
-        !sparse || keeps_sparse_spans(!period_is_over && wanted <= share_ && most == everything);
-    // Before the nodes are looked at, so that a later surplus is not overwritten.
-    due_ = is_taking_back || (sparse && keeps_sparse) ? now + Time(1)
-           : wanted || has_loans                      ? next_period_
-                                                      : Time::max();
-    for_each_node([&](Node& node) {
-        if (!keeps_sparse) node.give_up_sparse();
-        node.retention.set_limits({.least = is_tuned_ ? most_for_each : Pages{},
-                                   .most = most_for_each,
-                                   .share = part(node.retention.wanted(node_count_)),
-                                   .nodes = node_count_});
-    });
-}
-
-// Sparse spans cost only the pages that they gather, and each of those took a fault. So they may
-// stay until the process has taken so many. The count is read at every tick of the clock.
-bool Heap::keeps_sparse_spans(bool has_room) {
-    constexpr Bytes most_gathered = 8_MiB;
-    const std::optional<Bytes> faulted = machine_.faulted();
-    if (has_room && faulted && *faulted - faulted_ < most_gathered) return true;
-    faulted_ = faulted.value_or(0);
-    return false;
-}
-
-void Heap::tune(Tuning tuning) {
-    is_tuned_ = tuning.kept.has_value();
-    most_kept_ = tuning.kept.value_or(everything);
-    released_from_ = tuning.released_from;
-    caches_.set_limit({});
-    put(caches_.take_all(SIZE_MAX));
-    due_ = Time{};
 }
 
 Heap::Node* Heap::node_for(unsigned index) {

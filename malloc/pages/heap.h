@@ -24,8 +24,8 @@ struct Machine {
 };
 
 // The memory that all threads share: per-CPU caches in front of a page heap for each NUMA node.
-// take.cc hands spans out, heap.cc takes them back, and release.cc returns them to the kernel. No
-// caller may hold a lock.
+// take.cc hands spans out, heap.cc takes them back, review.cc says how many stay, and release.cc
+// returns the rest to the kernel. No caller may hold a lock.
 class Heap {
   public:
     using Time = Retention::Time;
@@ -103,11 +103,10 @@ class Heap {
     bool has_loans() const { return has_loans_; }
     // Takes time in proportion to the processors and nodes, not to the heap.
     Usage usage();
-    // These two take no lock. The first may lag by a sixty-fourth.
+    // These take no lock. The peak may lag by a sixty-fourth. Growth is all that was handed out
+    // fresh.
     Bytes peak_used() const { return Pages(peak_used_).bytes(); }
-    Pages growth() const {
-        return {fresh_.load(std::memory_order_relaxed)};
-    }  // Ever handed out fresh.
+    Pages growth() const { return {fresh_.load(std::memory_order_relaxed)}; }
     // A cache would have registered so much more, if it had been resident.
     void note_shortfall(Pages reach) { lead_.note_shortfall(reach, machine_.now()); }
     Marks& marks() { return marks_; }
@@ -128,7 +127,11 @@ class Heap {
     struct alignas(64) Node {
         constexpr explicit Node(PageMap& map) : pages(map) {}
 
-        Pages retained() const { return pages.total(State::retained) + pages.total(State::opened); }
+        Pages resident() const { return pages.total(State::retained) + pages.total(State::opened); }
+        // The policy leaves the frame alone that is being filled, or each would go as it is opened.
+        Pages retained() const {
+            return pages.total(State::retained) + (pages.total(State::opened) - frame_pages);
+        }
         // Moves up to about so many retained pages to the unwanted ones, and says how many.
         Pages give_up(Pages wanted);
         void give_up_sparse();
@@ -165,7 +168,16 @@ class Heap {
     void put(Node& node, Span* span, State state);
     void count_out(Node& node, const Span* span);
     void note_levels(Node& node);
+    struct Needs {
+        Pages wanted;
+        Pages sparse;
+        Pages kept;
+        bool has_loans = false;
+        bool is_taking_back = false;
+    };
     void review(Time now);
+    Needs pass_time(Time now);
+    void ask_job(Pages wanted, Pages kept);
     bool keeps_sparse_spans(bool has_room);
     bool never_releases() const { return Pages(most_kept_) == everything && is_tuned_; }
 

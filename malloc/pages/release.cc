@@ -222,8 +222,8 @@ bool Heap::release_all_but(Pages kept) {
     release.take([&](Node& node) {
         node.pages.check();
         node.give_up_sparse();
-        node.give_up(node.retained() - kept);
-        kept -= node.retained();
+        node.give_up(node.resident() - kept);
+        kept -= node.resident();
     });
     release.announce();
     return release.run();
@@ -232,7 +232,10 @@ bool Heap::release_all_but(Pages kept) {
 void Heap::release_loans() {
     put(caches_.take_all());
     Release release(*this);
-    release.take([&](Node& node) { node.give_up(node.retained() - node.retention.like_glibc()); });
+    release.take([&](Node& node) {
+        node.give_up_sparse();
+        node.give_up(node.retained() - node.retention.like_glibc());
+    });
     release.run();
 }
 
@@ -242,7 +245,7 @@ void Heap::release_everything() {
     Release release(*this);
     release.take([&](Node& node) {
         node.give_up_sparse();
-        node.give_up(node.retained());
+        node.give_up(node.resident());
     });
     release.announce();
     release.run(0);

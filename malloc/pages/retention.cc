@@ -72,7 +72,7 @@ Pages Retention::like_glibc() const { return always_kept + like_glibc_; }
 
 Pages Retention::wanted(unsigned nodes) const {
     if (highest_ <= like_glibc()) return {};
-    return std::min(allowance / nodes + loan_, highest_ * 2 + loan_);
+    return (highest_ <= frame_pages * 2 ? highest_ + frame_pages : allowance / nodes) + loan_;
 }
 
 Pages Retention::allowed() const {
@@ -83,7 +83,9 @@ Pages Retention::allowed() const {
 // Going a little lower turns a stream of small releases into a few large ones.
 Pages Retention::surplus(Pages retained) const {
     const Pages kept = allowed();
-    return retained > kept ? retained - kept + std::min(kept - refused_, allowance) / 4 : Pages{};
+    return retained > kept
+               ? std::min(retained - kept + std::min(kept - refused_, allowance) / 4, retained)
+               : Pages{};
 }
 
 Pages Retention::displaced(Pages fresh, Pages retained, Pages used) const {

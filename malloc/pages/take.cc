@@ -159,6 +159,8 @@ class Heap::Search : Immovable {
         if (is_big && huge_pages_.are_given_to_all()) guess_.huge = request_.pages;
         if (!(leads_ || huge_pages_.are_possible(guess_.huge.bytes())) || heap_.growth_.is_locked())
             guess_.huge = {};
+        // Most of its frame could serve nothing but shorter spans.
+        if (request_.alignment > 2 * request_.pages.bytes()) guess_.huge = {};
     }
 
     // If a short span were cut from a big retained buffer, that buffer would come back at another
