@@ -266,9 +266,11 @@ class Heap::Search : Immovable {
         const Range pages = sample.range();
         const bool is_dirty = taken_.dirty.overlaps(pages);
         if (is_dirty || huge.overlaps(pages) || !taken_.clean.contains(pages)) {
-            // A write would make the first small block of a slab wait for a huge page.
+            // A write would make the first small block of a slab wait for a huge page, or place one
+            // on this node before the program has had its say.
             const bool is_left_zero =
-                request_.use == Use::zeroed || (request_.use == Use::slab && !is_dirty);
+                request_.use == Use::zeroed ||
+                (!is_dirty && (request_.use == Use::slab || place_.first_touch));
             unlocked([&] { sample.prepare_resident(is_left_zero); });
             if (!is_left_zero) taken_.dirty = taken_.dirty.hull(pages);
         }

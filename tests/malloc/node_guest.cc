@@ -52,7 +52,7 @@ Bytes percent_on(int node, char* begin, Bytes size) {
 }
 
 Bytes use_a_buffer_on(int node, Bytes size) {
-    char* buffer = allocate(size);
+    char* buffer = allocate_filled(size);
     const Bytes percent = percent_on(node, buffer, size);
     free(buffer);
     return percent;
@@ -74,6 +74,8 @@ constexpr std::array<Bytes, 3> sizes{400_KiB, 12_MiB, 40_MiB};
 TEST_WITH(retained_pages_serve_threads_of_their_own_node, 3, 300) {
     for (int turn = 0; turn < 8; ++turn) {
         move_to(turn % 2);
+        // A thread notices within so many frees that it has moved.
+        for (int call = 0; call < 200; ++call) free(allocate(400_KiB));
         ck_assert_uint_ge(use_a_buffer_on(turn % 2, sizes[round]), 95);
     }
 }
@@ -130,7 +132,7 @@ TEST_WITH(ranks_that_free_and_then_wait_stay_within_their_job, 1, 600) {
     const auto rank = [](int number, const auto& next) -> void {
         alarm(0);  // The guest is slow.
         for (int i = 0; i < 4; ++i) {
-            std::vector<char*> blocks = allocate_many(64_MiB, number % 2 == 0 ? 16_MiB : 1_MiB);
+            std::vector<char*> blocks = allocate_many(64_MiB, number % 2 == 0 ? 4_MiB : 1_MiB);
             free_all(blocks);
         }
         if (number < 3) ck_assert_int_eq(status_of_child([&] { next(number + 1, next); }), 0);

@@ -71,11 +71,13 @@ void use_blocks_of_every_size() {
 }  // namespace
 
 TEST(the_heap_keeps_no_descriptor) {
-    const int lowest = dup(0);
-    close(lowest);
+    const auto count_open = [] {
+        return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd"));
+    };
+    const auto before = count_open();
     earn_a_loan(40_MiB);
     use_sparse_tables();
-    ck_assert_int_eq(dup(0), lowest);
+    ck_assert_int_eq(count_open(), before);
 }
 
 TEST(descriptors_may_be_closed_and_reused_at_any_moment) {
