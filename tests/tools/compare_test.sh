@@ -62,6 +62,11 @@ each_gets_its_turn_and_its_library() {
     printf '%s\n' "$none" "$none" "$ours" "$other" "$ours" "$other" "$none" | diff - turns
 }
 
+another_build_of_pinmalloc() {
+    shows '.allocators[2] | .name == "next" and .failure == null' --rounds=1 \
+        --with "next=$PWD/.libs/libpinmalloc.so.0" sh -c 'test -z "$PINMALLOC_DISABLE"'
+}
+
 a_failure_is_named() {
     local script='case $LD_PRELOAD in *other*) echo "out of luck" >&2; kill -ABRT $$;; esac'
     shows '.allocators[2].stderr == "out of luck\n" and .allocators[1].failure == null and
@@ -87,6 +92,7 @@ check "it is 'no difference' where there is none" no_difference
 check_with /usr/bin/time "the figures agree with those of time(1)" agrees_with_time
 check "they include the command's children" children_count
 check "allocators take turns, each alone and with the same input" each_gets_its_turn_and_its_library
+check "one of them may be another build of pinmalloc" another_build_of_pinmalloc
 check "a run that fails is named" a_failure_is_named
 check "the command's words stay text" words_stay_text
 check "bad input is refused" bad_input

@@ -27,9 +27,11 @@ namespace {
 constexpr const char* probe_option = "--probe";
 constexpr std::size_t most_rounds = 1000;
 
+// Not by asking libc for its own: under pinmalloc, it answers with pinmalloc's.
 bool malloc_is_replaced() {
-    void* const libc = dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD);
-    return dlsym(RTLD_DEFAULT, "malloc") != dlsym(libc, "malloc");
+    Dl_info origin{};
+    return dladdr(dlsym(RTLD_DEFAULT, "malloc"), &origin) != 0 &&
+           std::filesystem::path(origin.dli_fname).filename() != LIBC_SO;
 }
 
 // The setting is for a program that links pinmalloc, or a script that calls `pinmalloc run`.
@@ -209,7 +211,6 @@ int compare(Arguments arguments) {
         return malloc_is_replaced() ? 0 : 1;
     constexpr std::array options{option{"rounds", required_argument, nullptr, 'r'},
                                  option{"with", required_argument, nullptr, 'w'},
-
                                  option{"verbs", no_argument, nullptr, 'v'},
                                  option{"json", no_argument, nullptr, 'j'},
                                  option{"help", no_argument, nullptr, 'h'},
