@@ -165,6 +165,8 @@ bad_signals_are_refused() {
     done
     "$pinmalloc" run --profile-signal=rtmin+1 true 2>said || [[ $? == 125 ]]
     grep 'needs --profile' said
+    PINMALLOC_PROFILE_SIGNAL=USR2 "$pinmalloc" run true 2>said
+    grep 'needs PINMALLOC_PROFILE_FILE' said
 }
 
 exit_is_after_destructors() {

@@ -77,6 +77,7 @@ int run(Arguments arguments) {
     const int argc = static_cast<int>(arguments.size()) + 1;
 
     bool verbs = false;
+    bool names_signal = false;
     for (bool more = true; more;) {
         const std::string word = optind < argc ? argv[optind] : "";
         switch (getopt_long(argc, argv, "+:h", options.data(), nullptr)) {
@@ -102,6 +103,7 @@ int run(Arguments arguments) {
             case 'g':
                 set_from_option<kind::Signal>("--profile-signal", "PINMALLOC_PROFILE_SIGNAL",
                                               optarg);
+                names_signal = true;
                 break;
             case ':': throw usage_error(word + " needs a value");
             default: throw usage_error("'" + word + "' is not an option of run");
@@ -111,7 +113,8 @@ int run(Arguments arguments) {
     char** const command = argv + optind;
 
     const Settings chosen = parse_settings(environ);
-    if (chosen.profile_signal != 0 && !chosen.profile_wanted())
+    // The variable may be set for good, and must not keep every program from starting.
+    if (names_signal && chosen.profile_signal != 0 && !chosen.profile_wanted())
         throw usage_error("--profile-signal needs --profile=FILE");
     chosen.disable ? stop_preloading() : preload_for(command[0], libraries_for(verbs));
     execute(command);
