@@ -5,10 +5,12 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/guards.h"
 #include "base/kernel.h"
@@ -54,6 +56,13 @@ Userfaultfd open_userfaultfd() {
     long file = kernel(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | user_mode_only);
     if (file == -EINVAL) file = kernel(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
     if (file < 0) return {static_cast<int>(file), "the kernel refuses userfaultfd"};
+    // A program that has closed a standard stream counts on its next open to take that number.
+    if (file <= STDERR_FILENO) {
+        const long low =
+            std::exchange(file, kernel(SYS_fcntl, file, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+        kernel(SYS_close, low);
+        if (file < 0) return {static_cast<int>(file), "no descriptor is left for userfaultfd"};
+    }
     if (enable(file, needed_features | any_kind_of_mapping) || enable(file, needed_features)) {
         return {static_cast<int>(file)};
     }

@@ -1,5 +1,6 @@
 // The userfaultfd net, on really pinned pages, against system calls that no hook sees. It is
 // built once with no setting, and once for the strict monitor.
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <malloc.h>
@@ -301,6 +302,14 @@ TEST(a_program_that_closes_the_descriptor_stays_safe) {
     unseen_releases[0](range);
     ring.transfer(range);
     expect_net_under(ring, map(64_KiB));
+}
+
+TEST(the_monitor_does_not_take_the_place_of_a_closed_standard_stream) {
+    close(STDIN_FILENO);
+    REQUIRE(pinmalloc_cache_create(&idle_backend, nullptr) != nullptr);
+    REQUIRE(open("/dev/null", O_RDONLY) == STDIN_FILENO);
+    close(userfaultfd_or_skip());
+    REQUIRE(monitor_runs());
 }
 
 TEST(a_child_gets_a_monitor_of_its_own) {
