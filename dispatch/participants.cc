@@ -1,5 +1,6 @@
 #include "dispatch/participants.h"
 
+#include "base/filter.h"
 #include "base/mutex.h"
 #include "dispatch/dispatcher.h"
 #include "dispatch/watchers.h"
@@ -15,6 +16,7 @@ void join(Participant& participant) {
     bool joined = false;
     for_each_participant([&](Participant& each) { joined |= &each == &participant; });
     while (!joined) joined = newest.compare_exchange_weak(participant.next, &participant);
+    if (has_own_filter) participant.note_own_filter(false);
     // A quiesce may be under way, and may end at any moment.
     do {
         participant.keep_nothing = is_watching(Watcher::quiescer);

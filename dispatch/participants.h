@@ -33,9 +33,12 @@ struct Participant {
 
     // A mapping can have one userfaultfd, and the program wants its own on this range.
     void (*step_aside)(Range range) = [](Range) {};
-    // A private anonymous mapping has been put here, and is still untouched. Only if it is watched
-    // as its neighbours are does the kernel merge it with them, so that one mremap can take both.
-    void (*after_fixed_mapping)(Range range) = [](Range) {};
+    // A private anonymous mapping is where the program wanted it, and still untouched. Only if it
+    // is watched as its neighbours are does the kernel merge them, so that one mremap can take
+    // both.
+    void (*after_placed_mapping)(Range range) = [](Range) {};
+    // The program is about to install a seccomp filter, or had done so when this joined.
+    void (*note_own_filter)(bool reaches_other_threads) = [](bool) {};
     // This thread is about to end by syscall(SYS_exit), and may have no errno.
     void (*before_raw_exit)() = [] {};
 

@@ -40,6 +40,8 @@ constinit std::array<Discard, 16> discards;
 constinit Published<int> file{-1};
 constinit Published<ino_t> inode;
 constinit Published<bool> can_ask_what_is_watched;
+// The program's own seccomp filter may kill for any of our calls, even for those that try it out.
+constinit Published<bool> yields_to_filter;
 constinit Published<long> unsharing;  // The thread's answer to its starter: 0 or -errno.
 // A watched page. To discard it wakes the thread, even if the program has closed the descriptor.
 constinit Range doorbell;
@@ -194,6 +196,22 @@ Cover watch_mappings(Range pages) {
     return private_and_anonymous ? Cover::whole : Cover::partial;
 }
 
+void stop_and_withdraw(Range entries) {
+    notice_unannounced_fork();
+    const NoCancellation no_cancellation;
+    Status running = Status::running;
+    if (settled_status() != running || !status.compare_exchange_strong(running, Status::stopping)) {
+        return;
+    }
+    if (!entries.empty()) registry.post_release(entries);
+    kernel(SYS_munlock, doorbell.begin, doorbell.size());  // Locked pages cannot be discarded.
+    kernel(SYS_madvise, doorbell.begin, doorbell.size(), MADV_DONTNEED);
+    side_thread::join();
+    close_file();
+    notices.pending &= ~Notices::monitored;
+    status = Status::stopped;
+}
+
 }  // namespace
 
 void start() {
@@ -205,7 +223,7 @@ void start() {
     if (status != stopped || !status.compare_exchange_strong(stopped, Status::starting)) return;
     // A quiesce sets this, and then stops the monitor.
     if (participant.keep_nothing) return status.store(Status::stopped);
-    if (!wanted) return status.store(Status::absent);
+    if (!wanted || yields_to_filter) return status.store(Status::absent);
     const Failure failure = open_and_start();
     if (is_strict() && failure) {
         warn("PINMALLOC_CACHE_USERFAULTFD has no effect, since %s: %s", failure.reason,
@@ -215,21 +233,7 @@ void start() {
     status = failure ? Status::absent : Status::running;
 }
 
-void stop() {
-    notice_unannounced_fork();
-    const NoCancellation no_cancellation;
-    Status running = Status::running;
-    if (settled_status() != running || !status.compare_exchange_strong(running, Status::stopping)) {
-        return;
-    }
-    registry.post_release(all_addresses);
-    kernel(SYS_munlock, doorbell.begin, doorbell.size());  // Locked pages cannot be discarded.
-    kernel(SYS_madvise, doorbell.begin, doorbell.size(), MADV_DONTNEED);
-    side_thread::join();
-    close_file();
-    notices.pending &= ~Notices::monitored;
-    status = Status::stopped;
-}
+void stop() { stop_and_withdraw(all_addresses); }
 
 // The child's mappings are registered with nobody. Its first miss starts a monitor of its own.
 void forget_in_child() {
@@ -271,6 +275,13 @@ void follow_neighbours(Range mapping) {
     if ((is_ours(mapping.begin - page_size()) || is_ours(mapping.end)) && has_file()) {
         watch_through(file, mapping);
     }
+}
+
+// The entries stay: by default the hooks watch them all.
+void note_own_filter(bool reaches_other_threads) {
+    if (is_strict()) return;
+    yields_to_filter = true;
+    if (reaches_other_threads) stop_and_withdraw({});
 }
 
 bool may_have_unread_event() { return ask_for_unread_events() != -EFAULT; }

@@ -34,6 +34,7 @@ Cover cover(Range range);
 // For the hooks: see Participant.
 void step_aside(Range range);
 void follow_neighbours(Range mapping);
+void note_own_filter(bool reaches_other_threads);
 
 // For a strict monitor: no hit is safe while this holds. It costs a system call.
 bool may_have_unread_event();

@@ -160,8 +160,9 @@ constinit Participant participant{
     .is_registered = [](Range pages) { return registry.may_overlap(pages, {State::cached}); },
     .is_in_use = is_in_use,
     .step_aside = [](Range range) { notice_unannounced_fork(), monitor::step_aside(range); },
-    .after_fixed_mapping =
+    .after_placed_mapping =
         [](Range range) { notice_unannounced_fork(), monitor::follow_neighbours(range); },
+    .note_own_filter = monitor::note_own_filter,
     .before_raw_exit = side_thread::before_raw_exit,
 };
 

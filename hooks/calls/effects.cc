@@ -13,6 +13,7 @@
 #include "base/filter.h"
 #include "base/readable.h"
 #include "base/relaxed.h"
+#include "dispatch/participants.h"
 #include "hooks/calls/advice.h"
 #include "hooks/calls/host.h"
 #include "hooks/calls/huge_pages.h"
@@ -234,7 +235,12 @@ void note_events(const Call& call) {
         call.arguments[2] != 0 &&
         ((call.number == SYS_prctl && call.get<int>(0) == PR_SET_SECCOMP) ||
          (call.number == SYS_seccomp && call.get<int>(0) == SECCOMP_SET_MODE_FILTER));
-    if (sets_filter) has_own_filter = true;
+    if (sets_filter) {
+        has_own_filter = true;
+        const bool to_all =
+            call.number == SYS_seccomp && (call.arguments[1] & SECCOMP_FILTER_FLAG_TSYNC) != 0;
+        for_each_participant([&](Participant& each) { each.note_own_filter(to_all); });
+    }
     if (call.number == sys_io_uring_setup) host.note_event(Event::ring);
 }
 

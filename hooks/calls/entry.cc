@@ -134,9 +134,11 @@ template <long number, typename... Rest>
     return result;
 }
 
-constexpr bool is_fixed_and_private(int flags) {
-    return (flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_FIXED)) ==
-           (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED);
+// A program that has chosen the address may count on what lies beside it.
+void note_placement(Address wanted, Range mapping, int flags) {
+    if (mapping.begin != wanted) return;
+    if ((flags & (MAP_TYPE | MAP_ANONYMOUS)) != (MAP_PRIVATE | MAP_ANONYMOUS)) return;
+    for_each_participant([&](Participant& each) { each.after_placed_mapping(mapping); });
 }
 
 // A cache's monitor may have the range, and another thread's miss may even take it again.
@@ -167,10 +169,8 @@ long perform(const Call& call, Forward* forward) {
     MapChange change(call, unmapping);
     const long result = report_and_forward(call, forward, unmapping, reports);
     change.finish(result);
-    if (call.number == SYS_mmap && !is_error(result) && is_fixed_and_private(call.get<int>(3))) {
-        const Range mapping = pages(result, call.arguments[1]);
-        for_each_participant([&](Participant& each) { each.after_fixed_mapping(mapping); });
-    }
+    if (call.number == SYS_mmap && !is_error(result))
+        note_placement(call.arguments[0], pages(result, call.arguments[1]), call.get<int>(3));
     return result;
 }
 
@@ -216,6 +216,7 @@ void* handle_plain_map(void* hint, size_t length, int protection, int flags, int
     // If the call has come by again, the record has it already.
     if (handled == outer) report_missed_unmapping(range);
     record(range, anonymous_kind(protection));
+    note_placement(address_of(hint), range, flags);
     return start;
 }
 

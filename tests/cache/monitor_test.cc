@@ -217,17 +217,20 @@ TEST(a_mapping_that_is_partly_registered_can_still_be_remapped_whole) {
     REQUIRE(mremap(range.pointer(), range.size(), 4_MiB, MREMAP_MAYMOVE) != MAP_FAILED);
 }
 
-TEST(a_mapping_can_still_be_remapped_whole_after_its_middle_was_mapped_anew) {
+TEST_WITH(a_mapping_can_still_be_remapped_whole_after_its_middle_was_mapped_anew, 3, 60) {
     if (linux_is_before("5.13")) skip("this kernel cannot be asked what is watched");
     MonitoredRing ring;
-    const auto map_and_fill = [](Address at, Bytes size) {
-        const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (at != 0 ? MAP_FIXED : 0);
+    const int placing = std::array{MAP_FIXED, MAP_FIXED_NOREPLACE, 0}[round];
+    const auto map_and_fill = [&](Address at, Bytes size) {
+        const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (at != 0 ? placing : 0);
         void* start = mmap(pointer_to(at), size, PROT_READ | PROT_WRITE, flags, -1, 0);
         return Range::at(memset(start, 1, size), size);
     };
     const Range range = map_and_fill(0, 1_MiB);
     REQUIRE(ring.keeps(Range::at(range.begin, 64_KiB)));
-    map_and_fill(range.begin + 256_KiB, 64_KiB);
+    const Range middle = Range::at(range.begin + 256_KiB, 64_KiB);
+    if (placing != MAP_FIXED) munmap(middle.pointer(), middle.size());
+    REQUIRE(map_and_fill(middle.begin, middle.size()) == middle);
     REQUIRE(mremap(range.pointer(), range.size(), 4_MiB, MREMAP_MAYMOVE) != MAP_FAILED);
 }
 
@@ -402,22 +405,28 @@ TEST(a_hit_makes_no_system_call) {
     REQUIRE(done);
 }
 
-// The answer to one system call, on this thread and those that it starts.
-static void filter(long number, unsigned action) {
+// No hook sees a filter that a process inherits.
+enum class Origin { inherited, own };
+
+// The answer to one system call, on every thread.
+static void filter(Origin origin, long number, unsigned action) {
     std::array<sock_filter, 4> rules{
         {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
          BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<unsigned>(number), 0, 1),
          BPF_STMT(BPF_RET | BPF_K, action), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
     const sock_fprog program{rules.size(), rules.data()};
+    const auto install = [&](auto... words) {
+        return origin == Origin::own ? syscall(words...) : kernel(words...);
+    };
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
+        install(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) != 0)
         skip("seccomp filters are not available");
 }
 
 // In round 0 it kills for userfaultfd, in round 1 it refuses, and in round 2 it has other concerns.
 TEST_WITH(a_filter_costs_at_most_the_net, 3, 60) {
     close(userfaultfd_or_skip());
-    filter(round < 2 ? SYS_userfaultfd : SYS_reboot,
+    filter(Origin::inherited, round < 2 ? SYS_userfaultfd : SYS_reboot,
            round == 1 ? SECCOMP_RET_ERRNO | EPERM : SECCOMP_RET_KILL_PROCESS);
     CachedRing ring;
     const Range range = map(64_KiB);
@@ -425,5 +434,23 @@ TEST_WITH(a_filter_costs_at_most_the_net, 3, 60) {
     ring.transfer(range);
     REQUIRE(ring.counter(PINMALLOC_CACHE_HITS) == 1);
     REQUIRE(monitor_runs() == (round == 2 && !linux_is_before("5.16")));
+}
+
+TEST(a_program_that_forbids_itself_children_can_still_make_a_cache) {
+    filter(Origin::own, SYS_clone, SECCOMP_RET_KILL_PROCESS);
+    MonitoredRing ring;
+    REQUIRE(ring.keeps(map(64_KiB)));
+}
+
+TEST(a_program_that_later_filters_all_its_threads_keeps_its_registrations) {
+    MonitoredRing ring;
+    const Range range = map(64_KiB);
+    REQUIRE(ring.keeps(range));
+    filter(Origin::own, SYS_ppoll, SECCOMP_RET_KILL_PROCESS);
+    ring.transfer(range);
+    REQUIRE(ring.counter(PINMALLOC_CACHE_MISSES) == 1);
+    munmap(range.pointer(), range.size());
+    REQUIRE(ring.keeps(map(64_KiB)));
+    REQUIRE(!monitor_runs());
 }
 #endif
