@@ -4,7 +4,10 @@
 
 #include "base/clock.h"
 #include "base/fence.h"
+#include "base/filter.h"
 #include "base/message.h"
+#include "base/only_thread.h"
+#include "base/relaxed.h"
 #include "base/setting_problems.h"
 #include "base/stdio_lock.h"
 #include "dispatch/fork_turns.h"
@@ -120,6 +123,14 @@ void after_restart();
 
 [[gnu::used]] PINMALLOC_THREAD_LOCAL ForkTurns turns;
 [[gnu::used]] PINMALLOC_THREAD_LOCAL StdioLock stdio_lock;
+// A child of _Fork or of a raw clone keeps its parent's id here.
+constinit Relaxed<long> known_process;
+
+// Such a child may wait for its own, though a thread that it lacks holds one of the heap's locks.
+void note_event(Event event) {
+    if (event != Event::child || is_only_thread() || optional_call(SYS_getpid) == known_process)
+        memory_manager::note_event(event);
+}
 
 void before_fork() {
     memory_manager::note_event(Event::child);
@@ -140,6 +151,7 @@ void after_fork_in_parent() {
 }
 
 void after_fork_in_child() {
+    known_process = optional_call(SYS_getpid);
     if (turns.takes_own_locks()) {
         if constexpr (is_bundled) heap::after_fork_in_child();
         hooks::patch_mutex.reset();
@@ -157,8 +169,9 @@ void after_fork_in_child() {
 
 void watch_forks() {
     static constinit std::atomic<bool> watching{false};
-    if (!watching.exchange(true))
-        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    if (watching.exchange(true)) return;
+    known_process = optional_call(SYS_getpid);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 // ---- Restart from a checkpoint, in a new process of the kernel's, perhaps on another machine ----
@@ -214,7 +227,7 @@ constinit const statistics::Host statistics::host{
 
 constinit const hooks::Host hooks::host{
     .note_mark = memory_manager::note_mark,
-    .note_event = memory_manager::note_event,
+    .note_event = runtime::note_event,
     .heap_holds = memory_manager::holds,
     .loader_hook = hooks::loader_hook,
 };

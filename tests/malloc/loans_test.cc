@@ -94,6 +94,17 @@ TEST_WITH(a_loan_ends_before_the_process_waits_for_a_child, 5, 60) {
     ck_assert_uint_lt(resident_bytes(), level);
 }
 
+// waitpid is async-signal-safe, and here a thread that the child lacks might hold the heap's locks.
+TEST(waiting_in_a_child_that_ran_no_fork_handler_leaves_the_heap_alone) {
+    on_another_thread([] {});
+    const Bytes level = hold_a_loan();
+    const auto child = static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+    if (child == 0) _exit(waitpid(-1, nullptr, 0) == -1 && resident_bytes() > level ? 0 : 1);
+    int status = -1;
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+    ck_assert_uint_lt(resident_bytes(), level);
+}
+
 TEST_WITH(a_loan_leaves_the_programs_own_mappings_room_under_a_ulimit, 2, 60) {
     const Bytes room = array_size + array_size / 2;
     const rlimit limit{virtual_bytes() + room, RLIM_INFINITY};
