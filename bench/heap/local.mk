@@ -1,4 +1,4 @@
-# The allocator benchmark. docs/performance.md gives the method.
+# The allocator benchmark. docs/internals/benchmarks.md gives the method.
 # For the runner's options: make bench-heap BENCH_FLAGS=--help
 heap_bench_programs = bench/heap/workload bench/heap/probe bench/heap/measure \
     bench/heap/count-sharing bench/heap/time-calls

@@ -1,4 +1,4 @@
-# What an MPI program gains. docs/mpi.md gives the method.
+# What an MPI program gains. docs/performance.md gives the method.
 registration_counter = bench/mpi/registrations.c bench/mpi/registrations.h
 EXTRA_DIST += bench/mpi/solvers.py bench/mpi/solver.c $(registration_counter)
 CLEANFILES += bench/mpi/solver-openmpi bench/mpi/solver-mpich
