@@ -4,7 +4,7 @@
 # shellcheck source=tests/support/tap.sh
 source "${top_srcdir:?}/tests/support/tap.sh"
 
-for seed in {1..6}; do
+for seed in {1..5} 76; do
     check_with python3 "random program $seed keeps its contents, and is not too large" \
         python3 "$top_srcdir/tests/malloc/random/compare.py" \
         "$top_builddir/tests/malloc/random/program" "$libpinmalloc" \
