@@ -215,7 +215,7 @@ void stop_and_withdraw(Range entries) {
 }  // namespace
 
 void start() {
-    if (status == Status::absent) return;
+    if (status == Status::absent || yields_to_filter) return;
     const KeepErrno keep_errno;
     const bool wanted = libpinmalloc.settings().cache_userfaultfd != Switch::off &&
                         sees_releases() && side_thread::keep();
@@ -223,7 +223,7 @@ void start() {
     if (status != stopped || !status.compare_exchange_strong(stopped, Status::starting)) return;
     // A quiesce sets this, and then stops the monitor.
     if (participant.keep_nothing) return status.store(Status::stopped);
-    if (!wanted || yields_to_filter) return status.store(Status::absent);
+    if (!wanted) return status.store(Status::absent);
     const Failure failure = open_and_start();
     if (is_strict() && failure) {
         warn("PINMALLOC_CACHE_USERFAULTFD has no effect, since %s: %s", failure.reason,
@@ -245,6 +245,7 @@ void forget_in_child() {
 }
 
 Cover cover(Range range) {
+    if (yields_to_filter) return Cover::partial;
     start();
     const Status settled = settled_status();
     if (settled == Status::absent) return Cover::partial;
@@ -267,7 +268,7 @@ void step_aside(Range range) {
 }
 
 void follow_neighbours(Range mapping) {
-    if (status != Status::running) return;
+    if (status != Status::running || yields_to_filter) return;
     const auto is_ours = [](Address page) {
         const Range neighbour = Range::at(page, page_size());
         return libpinmalloc.is_watched(neighbour) && is_watched(neighbour);

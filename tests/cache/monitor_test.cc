@@ -406,9 +406,9 @@ TEST(a_hit_makes_no_system_call) {
 }
 
 // No hook sees a filter that a process inherits.
-enum class Origin { inherited, own };
+enum class Origin { inherited, own, own_for_all_threads };
 
-// The answer to one system call, on every thread.
+// The answer to one system call.
 static void filter(Origin origin, long number, unsigned action) {
     std::array<sock_filter, 4> rules{
         {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
@@ -416,10 +416,11 @@ static void filter(Origin origin, long number, unsigned action) {
          BPF_STMT(BPF_RET | BPF_K, action), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
     const sock_fprog program{rules.size(), rules.data()};
     const auto install = [&](auto... words) {
-        return origin == Origin::own ? syscall(words...) : kernel(words...);
+        return origin == Origin::inherited ? kernel(words...) : syscall(words...);
     };
+    const long flags = origin == Origin::own_for_all_threads ? SECCOMP_FILTER_FLAG_TSYNC : 0;
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        install(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) != 0)
+        install(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) != 0)
         skip("seccomp filters are not available");
 }
 
@@ -442,11 +443,22 @@ TEST(a_program_that_forbids_itself_children_can_still_make_a_cache) {
     REQUIRE(ring.keeps(map(64_KiB)));
 }
 
+TEST(a_thread_that_has_filtered_itself_makes_no_call_for_the_monitor) {
+    MonitoredRing ring;
+    const Range range = map(128_KiB);
+    REQUIRE(ring.keeps(Range::at(range.begin, 64_KiB)));
+    filter(Origin::own, SYS_ioctl, SECCOMP_RET_KILL_PROCESS);
+    REQUIRE(mmap(pointer_to(range.begin + 64_KiB), 64_KiB, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
+    REQUIRE(ring.keeps(map(64_KiB)));
+    expect_net_under(ring, Range::at(range.begin, 64_KiB));
+}
+
 TEST(a_program_that_later_filters_all_its_threads_keeps_its_registrations) {
     MonitoredRing ring;
     const Range range = map(64_KiB);
     REQUIRE(ring.keeps(range));
-    filter(Origin::own, SYS_ppoll, SECCOMP_RET_KILL_PROCESS);
+    filter(Origin::own_for_all_threads, SYS_ppoll, SECCOMP_RET_KILL_PROCESS);
     ring.transfer(range);
     REQUIRE(ring.counter(PINMALLOC_CACHE_MISSES) == 1);
     munmap(range.pointer(), range.size());
