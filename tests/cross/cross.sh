@@ -27,30 +27,6 @@ use_architecture() {
     use_variant "$1"
 }
 
-# unpack_debian FOLDER ARCHITECTURE SUITE PACKAGE...: an empty SUITE is this machine's.
-# apt gets lists of its own, so this needs no root and no multiarch.
-unpack_debian() {
-    local work apt mirror package
-    [[ ! -d $1 ]] || return 0
-    command -v apt-get >/dev/null || skip_all "only apt-get can download ${*:4}"
-    work=$(mktemp -d -p "$scratch")
-    mkdir -p "$work/lists/partial"
-    apt=(apt-get -qq -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o "Dir::Cache=$work"
-        -o "Dir::State::Lists=$work/lists" -o Dir::State::Status=/dev/null -o Acquire::Languages=none)
-    if [[ -n $3 ]]; then
-        # shellcheck disable=SC2016 # apt expands it.
-        mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $3 main" \
-            >"$work/sources.list"
-        apt+=(-o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=/dev/null)
-    fi
-    (cd "$work" && "${apt[@]}" update && "${apt[@]}" download "${@:4}") &>"$work/said" ||
-        skip_all "cannot download ${*:4} for $2: $(tail -n 1 "$work/said")"
-    for package in "$work"/*.deb; do dpkg-deb --extract "$package" "$1.$$"; done
-    # Another run may have been quicker.
-    mv -T "$1.$$" "$1" 2>/dev/null || rm -rf "$1.$$"
-}
-
 # cross_configure OPTION...: this machine's own libraries stay hidden.
 cross_configure() {
     [[ -f Makefile ]] || "$top_srcdir/configure" --host="$host" --enable-werror --disable-static \

@@ -24,7 +24,8 @@ lam() {
     local status=0
     $CC -shared -fPIC "$top_srcdir/examples/lam/lam-writev.c" -o lam-writev.so
     echo 'localhost cpu=2' >hosts
-    launch lamboot hosts >&2
+    # The daemon keeps its last rank's LAMRANK, so a helper of its own could replace that rank's file.
+    launch env -u PINMALLOC_STATS_FILE lamboot hosts >&2
     launch mpirun.lam -np 2 -ssi rpi sysv \
         -x "LD_PRELOAD=$PWD/lam-writev.so,PINMALLOC_STATS_FILE" "$@" || status=$?
     launch lamhalt >&2

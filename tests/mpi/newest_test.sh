@@ -18,13 +18,6 @@ for mpi in openmpi mpich; do
 done
 chmod +x "$scratch"/bin/*
 
-# passes COMMAND...: which prints TAP, and skips nothing.
-passes() {
-    "$@" | tee "$scratch/tap"
-    grep -q '^ok' "$scratch/tap"
-    if grep -E '^not ok|# SKIP' "$scratch/tap"; then false; fi
-}
-
 # The cache may lie where an ordinary user cannot read it.
 on_loopback() { passes env AS_OWN_USER=1 "$@" bash "$top_srcdir/tests/mpi/mpi_test.sh"; }
 

@@ -45,6 +45,13 @@ skip_all() {
     exit
 }
 
+# passes COMMAND...: which prints TAP, and skips nothing.
+passes() {
+    "$@" | tee "$scratch/tap"
+    grep -q '^ok' "$scratch/tap"
+    if grep -E '^not ok|# SKIP' "$scratch/tap"; then false; fi
+}
+
 replaces_malloc() { grep -qx malloc "$top_builddir/libpinmalloc.exports"; }
 
 # unpack_tarball FOLDER: what `make dist` would pack.
