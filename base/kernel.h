@@ -10,9 +10,10 @@
 
 namespace pinmalloc {
 
+// In doubt, it is.
 inline bool linux_is_before(const char* release) {
     utsname system{};
-    return optional_call(SYS_uname, &system) == 0 && strverscmp(system.release, release) < 0;
+    return optional_call(SYS_uname, &system) != 0 || strverscmp(system.release, release) < 0;
 }
 
 // Fork shares pinned pages like any other, and the parent's next write moves it to a copy.

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "malloc/core/this_thread.h"
+
 namespace pinmalloc::heap {
 namespace {
 
@@ -33,6 +35,13 @@ void for_each_run(Range range, Visit visit) {
 
 void* try_allocate_large(Request request) {
     const Bytes size = std::max<Bytes>(request.size, 1);
+    // A few blocks in the bins may be all that keeps retained pages from joining.
+    if (ThreadCache* cache = current_cache(); cache != nullptr && size >= 4_MiB &&
+                                              process_heap.has_loans() &&
+                                              !process_heap.retains(Pages::to_hold(size))) {
+        EmptiedSpans emptied;
+        cache->flush(emptied);
+    }
     const Heap::Taken taken = process_heap.allocate(
         {Pages::to_hold(with_stagger(size, request.alignment)),
          std::max(request.alignment, Pages::size), request.zeroed ? Use::zeroed : Use::plain});

@@ -26,7 +26,7 @@ void free_part(Span* part) {
 bool resize_in_place(Span* span, Bytes size) {
     const Pages pages = Pages::to_hold(span->offset + size);
     // A block that grows by small steps gets room for more, which spares it the heap's lock.
-    const Pages roomy = Pages::to_hold((span->pages() + span->pages() / 4).bytes());
+    const Pages roomy = Pages::to_hold((span->pages() + span->pages() / 8).bytes());
     if (pages > span->pages() && !process_heap.extend(span, pages, std::max(pages, roomy)))
         return false;
     // What is left over is room to grow, unless the program is cutting the block down.
@@ -37,8 +37,11 @@ bool resize_in_place(Span* span, Bytes size) {
     return true;
 }
 
-// A large block gets more room to grow than a small one.
-Bytes with_room(Bytes old_size, Bytes size) { return std::max(size, old_size + old_size / 2); }
+// A large block gets room to grow, which keeps the copying linear. That room may be resident, so a
+// long one, which will grow in place, gets little.
+Bytes with_room(Bytes old_size, Bytes size) {
+    return std::max(size, old_size + std::max(std::min(old_size / 2, 256_KiB), old_size / 16));
+}
 
 // Where a block moves to. Outside `dirty` it reads as zero.
 struct Home {

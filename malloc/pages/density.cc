@@ -46,12 +46,13 @@ Density::Kind Density::in_question(Kind kind, Pages pages) const {
 Density::Guess Density::guess(Kind kind, Pages pages, Pages retained, bool is_eager) {
     Record& record = kinds_[kind];
     const Pages least = is_eager ? Pages{} : least_heap;
+    proved_ = std::max(proved_, kinds_[full_slabs].peak);
     if (kind == full_slabs) return {true, false, true, record.live >= least ? pages : Pages{}};
     if (record.verdict == Verdict::sparse) return {false, true, false, {}};
+    if (!record.live) record.inheritance = retained;
     if (record.covers(pages, record.trusted)) return {true, false, true, pages};
-    if (record.verdict == Verdict::unknown && !record.inheritance)
-        record.inheritance = record.live + retained;
-    proved_ = std::max(proved_, kinds_[full_slabs].peak);
+    if (record.verdict == Verdict::doubted)
+        return {false, false, record.covers(pages, record.inheritance), {}};
     const Pages stake =
         record.live + pages > least ? first_stake + proved_ / 16 - staked_ : Pages{};
     return {false, false, record.covers(pages, record.inheritance), std::min(pages, stake)};
@@ -77,7 +78,7 @@ void Density::remove_live(Kind kind, Range range) {
 bool Density::wants_sample(Kind kind) const {
     const Record& record = kinds_[kind];
     const bool has_outgrown_trust =
-        record.verdict != Verdict::sparse && record.live + record.block > record.trusted;
+        !record.is_distrusted() && record.live + record.block > record.trusted;
     return kind != none && !record.sample && (!record.until_due || has_outgrown_trust);
 }
 
@@ -97,14 +98,15 @@ bool Density::is_in_doubt(Kind kind) const {
 void Density::judge(Kind kind, Reading reading, Occasion occasion) {
     Record& record = kinds_[kind];
     record.was_read = true;
-    if (reading != Reading::unused) {
+    if (reading == Reading::written || reading == Reading::touched) {
         if (!record.sample.came_resident()) record.uses_zeros = reading == Reading::touched;
         return trust(kind, occasion);
     }
+    if (reading == Reading::sparse && !record.uses_zeros) record.inheritance = {};
     if (record.uses_zeros && record.sample.came_resident()) {
         record.sample = {};  // It cannot tell. The next one may.
     } else if (occasion == Occasion::own_free) {
-        distrust(kind);
+        distrust(kind, Verdict::sparse);
     } else if (record.patience != 0 && record.live <= record.trusted) {
         // It has been doubted before, and filled its blocks only once it had them all.
         record.until_due = between_samples;
@@ -114,7 +116,7 @@ void Density::judge(Kind kind, Reading reading, Occasion occasion) {
         // A sparse block that lives on. The next one may inherit too, so that gets four times as
         // long.
         record.patience = std::min<unsigned>(record.patience + 2, most_doublings);
-        distrust(kind);
+        distrust(kind, Verdict::doubted);
     }
 }
 
@@ -136,7 +138,6 @@ void Density::trust(Kind kind, Occasion occasion) {
     staked_ -= std::exchange(record.staked, {});
     record.verdict = Verdict::dense;
     record.sample = {};
-    record.inheritance = {};
     record.until_due = between_samples;
     record.sparse_in_a_row = 0;
     Pages dense = kinds_[full_slabs].live;
@@ -150,15 +151,14 @@ void Density::trust(Kind kind, Occasion occasion) {
     });
 }
 
-void Density::distrust(Kind kind) {
+void Density::distrust(Kind kind, Verdict verdict) {
     Record& record = kinds_[kind];
-    for_each_unknown_neighbour(kind, [](Record& other) {
-        if (!other.live && !other.trusted)
-            other.verdict = Verdict::sparse;  // Until its first sample.
+    for_each_unknown_neighbour(kind, [=](Record& other) {
+        if (!other.live && !other.trusted) other.verdict = verdict;  // Until its first sample.
     });
-    record.verdict = Verdict::sparse;
+    record.verdict = verdict;
     record.sample = {};
-    record.trusted = record.inheritance = {};
+    record.trusted = {};
     record.peak = record.live;
     record.until_due = record.block * ((1U << record.sparse_in_a_row) - 1);
     record.sparse_in_a_row = std::min<unsigned>(record.sparse_in_a_row + 1, most_doublings / 2);

@@ -21,7 +21,8 @@ enum class Use : std::uint8_t {
 // one size are a kind, which has one sample at a time. Pure policy: its caller reads the samples.
 //
 // Bounds. A kind is trusted for as many live pages as have proved dense, and for one step more.
-// Kinds that have proved nothing share a stake of huge pages, and each may inherit once.
+// Kinds that have proved nothing share a stake of huge pages, and one that has no live block may
+// inherit what is retained then.
 class Density {
   public:
     using Kind = std::uint8_t;
@@ -56,7 +57,13 @@ class Density {
     const Sample& sample(Kind kind) const { return kinds_[kind].sample; }
     // Whether a free should have the sample read, since nothing is known of its kind's pages yet.
     bool is_in_doubt(Kind kind) const;
-    bool is_sparse(Kind kind) const { return kinds_[kind].verdict == Verdict::sparse; }
+    bool is_sparse(Kind kind) const { return kinds_[kind].is_distrusted(); }
+    // The live pages for which nothing vouches, if so many more take the kind to a new peak.
+    Pages untrusted_growth(Kind kind, Pages more) const {
+        const Record& record = kinds_[kind];
+        return record.live + more > record.peak ? record.live - record.trusted : Pages{};
+    }
+    Pages proved() const { return proved_; }
     bool has_stake(Kind kind) const { return static_cast<bool>(kinds_[kind].staked); }
     // Such blocks keep coming back, and need not be searched for what to clear.
     bool is_sparse_by_habit(Kind kind) const {
@@ -68,12 +75,21 @@ class Density {
     void judge(Kind kind, Sample::Reading reading, Occasion occasion);
 
   private:
-    enum class Verdict : std::uint8_t { unknown, sparse, dense };
+    enum class Verdict : std::uint8_t {
+        unknown,
+        doubted,  // A block has stayed unused while many more were made.
+        sparse,
+        dense,
+    };
     static constexpr std::size_t octaves = 16;
 
     struct Record {
         // Half, since a block may be twice as long as the last of its kind.
         bool covers(Pages pages, Pages level) const { return live + pages / 2 <= level; }
+
+        bool is_distrusted() const {
+            return verdict == Verdict::doubted || verdict == Verdict::sparse;
+        }
 
         Pages live;
         Pages peak;  // Since the last verdict.
@@ -92,7 +108,7 @@ class Density {
     };
 
     void trust(Kind kind, Occasion occasion);
-    void distrust(Kind kind);
+    void distrust(Kind kind, Verdict verdict);
     template <typename Visit>
     void for_each_unknown_neighbour(Kind kind, Visit visit);
 

@@ -3,7 +3,8 @@
 namespace pinmalloc::heap {
 namespace {
 
-constexpr Bytes longest_step = 32_MiB;
+constexpr Bytes longest_step = 14_MiB;
+constexpr Bytes room_below_buffers = 2 * longest_step;
 constexpr Bytes locked_step = 256_KiB;
 
 // Vacant addresses cost nothing. So there is a gap for the block that is expected to grow, and for
@@ -32,13 +33,13 @@ Bytes Growth::boundary() {
     return is_locked_ ? locked_step : frame_size;
 }
 
-Growth::Grown Growth::grow(Bytes request, Bytes heap_size, bool block_may_grow) {
-    const auto claim = [this](Bytes size, Bytes boundary, Bytes gap) {
+Growth::Grown Growth::grow(Bytes request, Bytes heap_size, For purpose) {
+    const auto claim = [&](Bytes size, Bytes boundary, Bytes gap) {
         const Locked locked(mutex);
-        return space_.claim(size, boundary, gap);
+        return space_.claim(size, boundary, gap, purpose == For::buffer ? room_below_buffers : 0);
     };
     const Bytes limit = heap_size + request < least_with_gap ? SIZE_MAX : os::address_space_limit();
-    const Bytes gap = gap_after(request, block_may_grow, limit);
+    const Bytes gap = gap_after(request, purpose == For::growing_block, limit);
     const Bytes end = boundary();
     const Bytes step =
         gap != 0 || is_locked_ ? 0 : std::min({heap_size / 2, limit / 64, longest_step});

@@ -21,7 +21,12 @@ class Growth {
     constexpr explicit Growth(PageMap& map) : map_(&map) {}
 
     // At least `request` bytes, in steps that grow with the heap. Hold no lock.
-    Grown grow(Bytes request, Bytes heap_size, bool block_may_grow);
+    enum class For : std::uint8_t {
+        anything,
+        growing_block,
+        buffer,  // Short spans then settle below it, so that it can be lengthened.
+    };
+    Grown grow(Bytes request, Bytes heap_size, For purpose = For::anything);
     // `least` to about `most` bytes where a mapping of the heap ends.
     Range grow_at(Address begin, Bytes least, Bytes most);
 

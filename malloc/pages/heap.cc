@@ -47,6 +47,7 @@ void Heap::put(SpanList spans, State state) {
         const Locked locked(node.mutex);
         while (!spans.empty() && spans.front()->node == node.pages.node())
             put(node, spans.pop_front(), state);
+        if (node.retention.has_loan()) node.retention.note_free(machine_.now());
         note_levels(node);
     }
 }

@@ -87,7 +87,7 @@ class Heap {
     bool release_all_but(Pages kept);
     // Also gives up the address space of all that is free.
     void release_everything();
-    // Leaves what glibc would.
+    // Leaves next to nothing.
     void release_loans();
     bool may_have_loans() const { return !is_tuned_ && Time(due_) != Time::max(); }
     // For free pages of a slab, which the caller keeps out of use meanwhile. It may do nothing.

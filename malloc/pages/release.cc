@@ -129,7 +129,7 @@ class Heap::Release {
     Range releasable(const Span* span) {
         const Range whole = growth_.huge_pages.without_partial(span->range());
         if (span->state != State::releasing || whole == span->range()) return span->range();
-        if (!has_pins_) has_pins_ = os::has_pins();
+        if (!has_pins_) has_pins_ = growth_.huge_pages.may_be_pinned();
         return *has_pins_ ? whole : span->range();
     }
 
@@ -234,7 +234,7 @@ void Heap::release_loans() {
     Release release(*this);
     release.take([&](Node& node) {
         node.give_up_sparse();
-        node.give_up(node.retained() - node.retention.like_glibc());
+        node.give_up(node.retained() - frame_pages * 2);
     });
     release.run();
 }

@@ -19,7 +19,8 @@ constexpr Pages slack = Pages::in(16_MiB);
 
 }  // namespace
 
-// glibc leaves twice the longest such block at the top of its heap.
+// glibc leaves up to twice the longest such block at the top of its heap, and trims all if there is
+// more.
 void Retention::note_block_freed(Pages block) {
     if (block < always_mapped_by_glibc)
         like_glibc_ = std::max(like_glibc_, std::min(block * 2, allowance + frame_pages));
@@ -37,6 +38,7 @@ void Retention::note_fresh(Pages pages, Time now) {
     if (!missed) return;
     released_ -= missed;
     loan_ += missed;
+    last_free_ = now;
     unneeded_ = lowest_ = {};
     highest_ = std::max(highest_, loan_);
 }
@@ -52,19 +54,21 @@ void Retention::note_refusal(Pages retained) {
     refused_ = left ? left + std::max(left / 8, always_kept) : Pages{};
 }
 
-bool Retention::pass_time(Pages retained, Time now) {
-    const Time elapsed = std::min<Time>(now - std::exchange(last_call_, now), 1s);
-    if (now - period_start_ >= period) {
+bool Retention::pass_time(Pages retained, Time now, bool is_listened_to) {
+    // Registering again costs more than faulting again.
+    const Time patience = is_listened_to ? 3 * period : period;
+    if (now - period_start_ >= patience) {
         loan_ = std::min(loan_, highest_);
         unneeded_ = loan_ - (highest_ - lowest_);
         refused_ = {};
         period_start_ = now;
         lowest_ = highest_ = retained;
-    } else {
-        const Pages due = std::max(least_taken_back_per_second, loan_) * elapsed.count() / 1000;
-        loan_ -= std::min(due, unneeded_);
-        unneeded_ -= due;
     }
+    if (now - last_free_ >= patience && retained > unquestioned()) unneeded_ = loan_;
+    const Time elapsed = std::min<Time>(now - std::exchange(last_call_, now), 1s);
+    const Pages due = std::max(least_taken_back_per_second, loan_) * elapsed.count() / 1000;
+    loan_ -= std::min(due, unneeded_);
+    unneeded_ -= due;
     return static_cast<bool>(unneeded_);
 }
 
@@ -76,7 +80,8 @@ Pages Retention::wanted(unsigned nodes) const {
 }
 
 Pages Retention::allowed() const {
-    const Pages by_policy = std::max(like_glibc(), std::min(unquestioned() + loan_, limits_.share));
+    const Pages by_policy = std::max(highest_ <= like_glibc() ? highest_ : always_kept,
+                                     std::min(unquestioned() + loan_, limits_.share));
     return std::min(std::max(by_policy, limits_.least), limits_.most) + refused_;
 }
 

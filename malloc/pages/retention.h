@@ -27,6 +27,8 @@ class Retention {
     void set_limits(Limits limits) { limits_ = limits; }
 
     void note_block_freed(Pages block);
+    // Only while there is a loan. What is retained has lain unused since the last of these.
+    void note_free(Time now) { last_free_ = now; }
     void note_level(Pages retained);
     void note_fresh(Pages pages, Time now);
     // Without waiting for them to be missed. It ends as any loan does.
@@ -35,11 +37,10 @@ class Retention {
     // The kernel did not take all of the surplus, so it is offered again only once it has grown.
     void note_refusal(Pages retained);
     // Returns whether a loan is being taken back, which needs another call soon.
-    bool pass_time(Pages retained, Time now);
+    bool pass_time(Pages retained, Time now, bool is_listened_to);
 
     // Up to this level, nobody asks whether retained pages were, or will be, used densely.
     Pages unquestioned() const { return allowance / limits_.nodes; }
-    Pages like_glibc() const;
     bool is_tuned() const { return static_cast<bool>(limits_.least); }
     bool has_loan() const { return static_cast<bool>(loan_); }
     // What it would keep if the job had room; or nothing, if that is no more than glibc would.
@@ -49,6 +50,7 @@ class Retention {
     Pages displaced(Pages fresh, Pages retained, Pages used) const;
 
   private:
+    Pages like_glibc() const;
     Pages allowed() const;
 
     Limits limits_;
@@ -61,6 +63,7 @@ class Retention {
     Pages released_;
     Time last_release_{};
 
+    Time last_free_{};
     Time last_call_{};
     Time period_start_{};
     Pages lowest_;  // Of the retained pages, in this period.

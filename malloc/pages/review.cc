@@ -56,7 +56,7 @@ void Heap::review(Time now) {
 Heap::Needs Heap::pass_time(Time now) {
     Needs needs;
     for_each_node([&](Node& node) {
-        needs.is_taking_back |= node.retention.pass_time(node.retained(), now);
+        needs.is_taking_back |= node.retention.pass_time(node.retained(), now, anyone_subscribed());
         needs.has_loans |= node.retention.has_loan();
         needs.wanted += node.retention.wanted(node_count_);
         needs.kept += node.retained();

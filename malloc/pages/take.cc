@@ -1,4 +1,5 @@
 // Where a span comes from.
+#include "dispatch/subscribers.h"
 #include "malloc/pages/heap.h"
 
 namespace pinmalloc::heap {
@@ -25,10 +26,12 @@ class Heap::Search : Immovable {
 
     // Pages that are backed by memory come first: they cost no fault, and may still be registered.
     Taken take() {
+        if (is_kept_whole()) request_.pages = in_frames(request_.pages);
         guess();
         const bool found = from_sparse() || from(State::unwanted) || from_retained() ||
-                           from_cpu_caches() || from_retained_and_beside() || from_open_frame() ||
-                           from_clean_frames() || from_kernel() || from(State::clean);
+                           from_cpu_caches() || from_retained_and_beside() || from_lengthened() ||
+                           from_open_frame() || from_clean_frames() || from_kernel() ||
+                           from(State::clean);
         return found ? hand_out(taken_.span->range()) : Taken{};
     }
 
@@ -105,12 +108,26 @@ class Heap::Search : Immovable {
     }
 
     bool from_cpu_caches() {
-        return guess_.may_inherit && !is_sparing_ && empty_caches(request_.pages) &&
-               from_retained();
+        if (is_sparing_ || !empty_caches(request_.pages)) return false;
+        guess();
+        return from_sparse() || from(State::unwanted) || from_retained();
     }
 
     bool from_retained_and_beside() {
         return guess_.may_inherit && !is_sparing_ && from_run(State::retained);
+    }
+
+    bool from_lengthened() {
+        const Span* longest = pages_.pool(State::retained).longest();
+        if (!is_kept_whole() || !guess_.may_inherit || request_.untouched || longest == nullptr ||
+            longest->pages() < request_.pages / 4)
+            return false;
+        const Address end = pages_.free_until(longest);
+        const Bytes lacking = (request_.pages - Pages::in(end - longest->begin)).bytes() +
+                              align_down(request_.alignment - 1, Pages::grain());
+        return lacking != 0 && pages_.prepare() &&
+               add(unlocked([&] { return heap_.growth_.grow_at(end, lacking, lacking); })) &&
+               from_run(State::retained);
     }
 
     bool from_open_frame() {
@@ -133,8 +150,12 @@ class Heap::Search : Immovable {
                            align_down(request_.alignment - 1, Pages::grain());
         const Bytes heap_size =
             (node_.used + node_.retained() + pages_.total(State::clean)).bytes();
-        const auto [range, has_gap] = unlocked(
-            [&] { return heap_.growth_.grow(size, heap_size, request_.use == Use::growing); });
+        using For = Growth::For;
+        const For purpose = request_.use == Use::growing ? For::growing_block
+                            : is_kept_whole()            ? For::buffer
+                                                         : For::anything;
+        const auto [range, has_gap] =
+            unlocked([&] { return heap_.growth_.grow(size, heap_size, purpose); });
         if (!add(range)) return false;
         if (!has_gap) return from_retained_and_beside() || from_open_frame() || from_clean_frames();
         const Address at = align_up(range.begin, request_.alignment);
@@ -149,8 +170,12 @@ class Heap::Search : Immovable {
         if (const auto kind = node_.density.in_question(kind_, request_.pages))
             node_.read_sample(kind, Density::Occasion::allocation);
         guess_ = node_.density.guess(kind_, request_.pages, node_.retained(), leads_);
-        guess_.may_inherit |= node_.retained() <= node_.retention.unquestioned() &&
-                              request_.pages < always_mapped_by_glibc;
+        // As under glibc, any block may have what is no loan. But sparse ones that live on would
+        // get that again and again.
+        guess_.may_inherit |=
+            std::max(node_.retained(), node_.density.untrusted_growth(kind_, request_.pages)) <=
+                node_.retention.unquestioned() &&
+            request_.pages < always_mapped_by_glibc;
         guess_.may_inherit |= heap_.is_tuned_;
         const bool is_big = request_.pages >= buffer_size && !guess_.is_sparse;
         if ((is_big || guess_.huge) && !huge_pages_.knows_system())
@@ -161,6 +186,12 @@ class Heap::Search : Immovable {
             guess_.huge = {};
         // Most of its frame could serve nothing but shorter spans.
         if (request_.alignment > 2 * request_.pages.bytes()) guess_.huge = {};
+    }
+
+    // Where someone listens, no allocation can release such a buffer to make room for a longer one.
+    // So it fills its frames and lies last, where it can be lengthened.
+    bool is_kept_whole() const {
+        return request_.pages >= always_mapped_by_glibc && anyone_subscribed();
     }
 
     // If a short span were cut from a big retained buffer, that buffer would come back at another
@@ -192,10 +223,12 @@ class Heap::Search : Immovable {
         count_in(Pages::in(range.size()));
         if (const Pages new_pages = Pages::in(range.size() - taken_.dirty.size()))
             heap_.fresh_.fetch_add(new_pages.count, std::memory_order_relaxed);
-        // Nothing rests on the guess where no page is fresh or on loan.
+        // Nothing rests on the guess where no page is fresh or on loan, and the kind does not grow.
+        const bool is_loan =
+            node_.retained() + Pages::in(range.size()) > node_.retention.unquestioned();
         const bool matters =
-            taken_.fresh || (!guess_.is_sparse && node_.retained() + Pages::in(range.size()) >
-                                                      node_.retention.unquestioned());
+            taken_.fresh || (!guess_.is_sparse &&
+                             (is_loan || node_.density.untrusted_growth(kind_, request_.pages)));
         const Range huge = taken_.fresh ? note_fresh() : Range{};
         if (matters && node_.density.wants_sample(kind_)) take_sample(range, huge);
         heap_.note_levels(node_);
@@ -219,7 +252,8 @@ class Heap::Search : Immovable {
                                  node_.retained() <= node_.used + Retention::allowance;
         if (keeps_holes) node_.retention.lend(fresh);
         if (!is_sparing_ && !keeps_holes)
-            node_.give_up(node_.retention.displaced(fresh, node_.retained(), node_.used - fresh));
+            node_.give_up(node_.retention.displaced(
+                fresh, node_.retained(), std::min(node_.used - fresh, node_.density.proved())));
         return huge;
     }
 
@@ -272,7 +306,7 @@ class Heap::Search : Immovable {
                 request_.use == Use::zeroed ||
                 (!is_dirty && (request_.use == Use::slab || place_.first_touch));
             unlocked([&] { sample.prepare_resident(is_left_zero); });
-            if (!is_left_zero) taken_.dirty = taken_.dirty.hull(pages);
+            if (!is_left_zero) taken_.dirty = taken_.dirty.hull({range.begin, pages.end});
         }
         node_.density.watch(kind_, sample, taken_.span->pages());
     }

@@ -41,7 +41,7 @@ bool SlabTrim::any_is_touched(Range pages) {
 }
 
 bool SlabTrim::has_pins() {
-    if (!has_pins_) has_pins_ = os::has_pins();
+    if (!has_pins_) has_pins_ = process_heap.huge_pages().may_be_pinned();
     return *has_pins_;
 }
 

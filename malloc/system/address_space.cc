@@ -23,17 +23,24 @@ Address first_frontier() {
 
 }  // namespace
 
-Range AddressSpace::claim(Bytes size, Bytes boundary, Bytes gap) {
+Range AddressSpace::claim(Bytes size, Bytes boundary, Bytes gap, Bytes room) {
     if (frontier_ == 0) frontier_ = first_frontier();
     const auto size_at = [&](Address begin) { return align_up(begin + size, boundary) - begin; };
     const auto fit = std::ranges::find_if(holes(), [&](const Hole& hole) {
         return !hole.is_gap && hole.range.size() >= size_at(hole.range.begin) + gap / 2;
     });
     Hole* hole = fit != holes().end() ? &*fit : nullptr;
+    const auto is_room = [&](const Hole& each) {
+        return !each.is_gap && each.range.size() >= room / 2;
+    };
+    const Range skipped = hole == nullptr && room != 0 && std::ranges::none_of(holes(), is_room)
+                              ? cut(nullptr, room)
+                              : Range{};
     size = size_at(hole != nullptr ? hole->range.begin : frontier_);
     if (hole != nullptr) gap = std::min(gap, hole->range.size() - size);
     const Range claimed = Range::at(cut(hole, size + gap).begin, size);
     if (gap != 0) add_hole({Range::at(claimed.end, gap), true});
+    if (!skipped.empty()) add_hole({skipped});
     return claimed;
 }
 

@@ -18,8 +18,8 @@ class AddressSpace {
     static constexpr std::size_t most_holes = 16'000;
 
     // At least `size` bytes, up to a multiple of `boundary`. A `gap` after them is kept for
-    // claim_at().
-    Range claim(Bytes size, Bytes boundary, Bytes gap = 0);
+    // claim_at(). At the frontier they leave a hole of `room` before them, unless there is one.
+    Range claim(Bytes size, Bytes boundary, Bytes gap = 0, Bytes room = 0);
     // From `least` to `most` bytes where another mapping ends. Empty if there is no room.
     Range claim_at(Address begin, Bytes least, Bytes most);
     // It was unmapped, or could not be mapped.

@@ -19,6 +19,8 @@ bool is_forced() { return settings().huge_pages == Switch::on; }
 
 Bytes lockable() { return has_own_filter ? 0 : lockable_bytes(); }
 
+bool shows_ring() { return KernelFile("/proc/thread-self/maps").contains("[io_uring]"); }
+
 }  // namespace
 
 void HugePages::learn_system() {
@@ -34,8 +36,7 @@ bool HugePages::give(Range frames) {
     // the sum doubles costs little beside the faults.
     const Bytes before = given_.fetch_add(frames.size());
     const bool has_doubled = std::bit_width(before) != std::bit_width(before + frames.size());
-    if (has_doubled && !has_ring_ && lockable() < lockable_for_huge_pages &&
-        KernelFile("/proc/thread-self/maps").contains("[io_uring]")) {
+    if (has_doubled && !has_ring_ && lockable() < lockable_for_huge_pages && shows_ring()) {
         note_ring();
     }
     if (has_ring_) spare_rings();
@@ -68,6 +69,12 @@ void HugePages::note_ring() {
             os::advise(Range::at(at, page_size()), madv_cold);
         }
     });
+}
+
+// Newer kernels do not count the pins of a ring that was made with the right to lock anything.
+bool HugePages::may_be_pinned() const {
+    return KernelFile("/proc/thread-self/status").field("VmPin:").value_or(0) != 0 ||
+           (has_ring_ && lockable() == SIZE_MAX && shows_ring());
 }
 
 Range HugePages::without_partial(Range range) const {

@@ -28,6 +28,9 @@ class HugePages {
     // `range`, less its ends where those are a part of a huge page.
     Range without_partial(Range range) const;
 
+    // Whether any of them may be pinned. Hold no lock.
+    bool may_be_pinned() const;
+
     // The process has or may make an io_uring. If it may lock little, huge pages end, and are
     // split.
     void note_ring();

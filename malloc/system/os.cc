@@ -104,8 +104,6 @@ bool locks_new_mappings() {
     return locked;
 }
 
-bool has_pins() { return KernelFile("/proc/thread-self/status").field("VmPin:").value_or(0) != 0; }
-
 std::optional<Bytes> faulted_bytes() {
     rusage usage{};
     if (optional_call(SYS_getrusage, RUSAGE_SELF, &usage) != 0) return {};

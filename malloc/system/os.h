@@ -39,8 +39,6 @@ bool is_mapped(Address address);
 bool is_locked(Address address);
 // After mlockall with MCL_FUTURE.
 bool locks_new_mappings();
-// Whether a device or a ring has pinned any page.
-bool has_pins();
 // What its page faults have brought in, if all were small.
 std::optional<Bytes> faulted_bytes();
 // Whether this is more than memory and swap together.

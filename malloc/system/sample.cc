@@ -8,17 +8,17 @@
 
 namespace pinmalloc::heap {
 
-// All lie in one frame, since a write may fault a huge page in. In a big block that is the one
-// before the middle, which neither a header nor a stack reaches.
-Sample::Sample(Range block) {
+// A write may fault a huge page in, so a big block is sampled in one frame only: that before its
+// middle, which neither a header nor a stack reaches.
+Sample::Sample(Range block) : head_(block.begin) {
     const Address middle = align_down(block.begin + block.size() / 2, frame_size);
     if (block.size() >= 4 * frame_size) block = {middle - frame_size, middle};
-    block = block.intersection(Range::at(align_up(block.begin, page), frame_size));
     count_ = std::min<Bytes>(block.size() / page, most_pages);
     if (count_ == 0) return;
-    // An odd number of pages apart, so that no round stride of the program's hits them all.
-    stride_ = ((block.size() / page / count_ - 1) | 1) * page;
     first_ = block.begin;
+    stride_ = block.size() / count_;
+    if (stride_ >= 16 * page)
+        stride_ -= page;  // So that no round stride of the program's hits all.
 }
 
 void Sample::prepare_resident(bool reads_as_zero) {
@@ -26,12 +26,13 @@ void Sample::prepare_resident(bool reads_as_zero) {
     came_resident_ = true;
     if (reads_as_zero) return;
     filler_ = unlikely_byte;
-    for (Address at = first_; at < range().end; at += stride_)
-        memset(pointer_to(at), filler_, page);
+    memset(pointer_to(head_), filler_, page);
+    for (unsigned index = 0; index < count_; ++index)
+        memset(pointer_to(page_at(index)), filler_, page);
 }
 
 void Sample::cut_at(Address end) {
-    while (count_ != 0 && range().end - stride_ >= end) --count_;
+    while (count_ != 0 && page_at(count_ - 1) >= end) --count_;
 }
 
 bool Sample::has_changed(Address at) const {
@@ -48,17 +49,22 @@ Sample::Reading Sample::read() const {
     // Reading an untouched page would map one.
     std::optional<Residency> residency;
     if (filler_ == 0) residency.emplace();
-    const unsigned most = count_ / 2 + 1;
+    const unsigned most = (3 * count_ + 3) / 4;
     unsigned touched = 0;
     unsigned written = 0;
-    for (Address at = first_; at < range().end && written < most; at += stride_) {
-        if (residency && !residency->is_touched(at, at + 1)) continue;
-        touched += residency && residency->is_known() && !came_resident_ ? 1 : 0;
-        written += has_changed(at) ? 1 : 0;
-    }
-    return written >= most   ? Reading::written
-           : touched >= most ? Reading::touched
-                             : Reading::unused;
+    const auto is_used = [&](Address at) {
+        if (residency && !residency->is_touched(at, at + 1)) return false;
+        const bool shows = residency && residency->is_known() && !came_resident_;
+        const bool changed = has_changed(at);
+        touched += shows ? 1 : 0;
+        written += changed ? 1 : 0;
+        return shows || changed;
+    };
+    for (unsigned index = 0; index < count_ && written < most; ++index) is_used(page_at(index));
+    if (std::max(written, touched) >= most)
+        return written >= most ? Reading::written : Reading::touched;
+    return std::max(written, touched) <= count_ / 4U && is_used(head_) ? Reading::sparse
+                                                                       : Reading::unfinished;
 }
 
 }  // namespace pinmalloc::heap

@@ -12,7 +12,8 @@ namespace pinmalloc::heap {
 class Sample {
   public:
     enum class Reading : std::uint8_t {
-        unused,
+        sparse,      // The program has begun, and has left nearly all of it alone.
+        unfinished,  // It has not begun, or has got part of the way.
         written,
         touched,  // And yet all zeros, as after a memset or a registration.
     };
@@ -21,7 +22,8 @@ class Sample {
     explicit Sample(Range block);
 
     explicit operator bool() const { return count_ != 0; }
-    Range range() const { return Range::at(first_, count_ * stride_); }
+    // Holds all its pages but the block's first, which shows only whether the program has begun.
+    Range range() const { return {first_, first_ + count_ * stride_}; }
     bool came_resident() const { return came_resident_; }
 
     // Before the program gets the block. Unless it `reads_as_zero`, this writes to it.
@@ -33,11 +35,13 @@ class Sample {
     Reading read() const;
 
   private:
-    static constexpr unsigned most_pages = 8;
+    static constexpr unsigned most_pages = 16;
     static constexpr Bytes page = 4_KiB;
 
+    Address page_at(unsigned index) const { return align_down(first_ + index * stride_, page); }
     bool has_changed(Address at) const;
 
+    Address head_ = 0;
     Address first_ = 0;
     Bytes stride_ = 0;
     std::uint8_t count_ = 0;

@@ -83,6 +83,7 @@ TEST_WITH(rule_1_a_trim_reports_blocks_of_any_size_in_time, typical_sizes.size()
 
 // In round 1 a handler asks for all the free blocks there are.
 TEST_WITH(rule_1_and_3_hold_for_the_pages_between_small_blocks_that_stay, 2, 60) {
+    forbid_huge_pages();  // No part of a pinned one is released.
     Pins pins;
     std::vector<char*> blocks = allocate_many(2_MiB, 1_KiB);
     for (std::size_t i = 16; i < blocks.size(); i += 32) pins.add(blocks[i]);
@@ -124,6 +125,7 @@ TEST(rule_1_a_shrinking_realloc_reports_in_time) {
 }
 
 TEST_WITH(rule_1_a_realloc_that_moves_reports_in_time, 3, 60) {
+    if (round == 0) forbid_huge_pages();
     const Bytes size = std::array{1_MiB, 16_MiB, 128_MiB}[round];
     Pins pins;
     char* block = pins.pinned_block(size);

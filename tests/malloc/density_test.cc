@@ -45,7 +45,7 @@ class Program {
             if (block.guess.huge == pages) sample.prepare_resident(true);
             policy_.watch(kind, sample, pages);
             readings_[kind] =
-                use == Reading::touched && sample.came_resident() ? Reading::unused : use;
+                use == Reading::touched && sample.came_resident() ? Reading::unfinished : use;
         }
         return block;
     }
@@ -100,14 +100,14 @@ TEST_WITH(one_that_turns_sparse_loses_little, 3, 60) {
     const Pages block = std::array{Pages::in(256_KiB), mib(5), mib(100)}[round];
     Program program;
     program.grow(mib(200).count / block.count, block, Reading::written);
-    REQUIRE(program.grow(2000, block, Reading::unused) <= mib(96) + block * 2);
+    REQUIRE(program.grow(2000, block, Reading::sparse) <= mib(96) + block * 2);
 }
 
 TEST(kinds_that_have_proved_nothing_share_one_stake) {
     Program program;
     Pages huge;
     for (std::size_t size = 1; size <= 4096; size *= 2)
-        huge += program.grow(20, mib(size), Reading::unused);
+        huge += program.grow(20, mib(size), Reading::sparse);
     REQUIRE(huge > mib(8) && huge <= mib(32));
 }
 
@@ -125,7 +125,7 @@ TEST(only_what_was_used_densely_is_lent) {
     Program program;
     for (int i = 0; i < 20; ++i) {
         REQUIRE(program.free(program.allocate(mib(64), Reading::written)));
-        const Program::Block sparse = program.allocate(mib(256), Reading::unused, mib(64));
+        const Program::Block sparse = program.allocate(mib(256), Reading::sparse, mib(64));
         REQUIRE(!program.free(sparse) && (i == 0 || !sparse.guess.may_inherit));
     }
 }
@@ -134,16 +134,18 @@ TEST(blocks_that_are_filled_once_all_are_made_are_trusted_from_the_second_round)
     Program program;
     std::vector<Program::Block> blocks(1000);
     for (int step = 0; step < 5; ++step) {
-        for (Program::Block& block : blocks) block = program.allocate(mib(1), Reading::unused);
+        for (Program::Block& block : blocks)
+            block = program.allocate(mib(1), Reading::unfinished, mib(1000 * (step == 0)));
         program.fill_all();
         for (const Program::Block& block : blocks)
-            REQUIRE(program.free(block) && (step == 0 || block.guess.is_dense));
+            REQUIRE(program.free(block) &&
+                    (step == 0 ? block.guess.may_inherit : block.guess.is_dense));
     }
 }
 
 TEST(a_kind_that_turns_dense_is_trusted_again) {
     Program program;
-    for (int i = 0; i < 500; ++i) program.free(program.allocate(mib(64), Reading::unused));
+    for (int i = 0; i < 500; ++i) program.free(program.allocate(mib(64), Reading::sparse));
     for (int i = 0; i < 100; ++i) program.free(program.allocate(mib(64), Reading::written));
     REQUIRE(program.allocate(mib(64), Reading::written).guess.is_dense);
 }
@@ -158,7 +160,7 @@ TEST(sparse_blocks_that_live_on_seldom_inherit_from_dense_ones_of_their_kind) {
     int heirs = 0;
     for (int step = 0; step < 1000; ++step) {
         program.free(program.allocate(mib(64), Reading::written));
-        heirs += program.allocate(mib(64), Reading::unused, mib(64)).guess.may_inherit ? 1 : 0;
+        heirs += program.allocate(mib(64), Reading::sparse, mib(64)).guess.may_inherit ? 1 : 0;
     }
     ck_assert_int_le(heirs, 8);
 }
@@ -167,8 +169,9 @@ TEST_WITH(a_sample_tells_how_untouched_pages_were_used, 3, 60) {
     if (!Residency().is_known()) test::skip("/proc/self/pagemap cannot be read");
     const Range block = untouched(std::array{1_MiB, 3_MiB, 20_MiB}[round]);
     const Sample sample(block);
+    REQUIRE(sample.read() == Reading::unfinished);
     write_each(block, 256_KiB, 1);
-    REQUIRE(sample.read() == Reading::unused || page_size() > 4_KiB);
+    REQUIRE(sample.read() == Reading::sparse || page_size() > 4_KiB);
     write_each(block, 4_KiB, 0);
     REQUIRE(sample.read() == Reading::touched);
     write_each(block, 4_KiB, 1);
@@ -182,9 +185,11 @@ TEST(and_how_resident_ones_were_even_with_zeros) {
     Sample sample(block);
     sample.prepare_resident(false);
     write_each(Range::at(block.begin, block.size() / 8), 4_KiB, 1);
-    REQUIRE(sample.read() == Reading::unused);
+    REQUIRE(sample.read() == Reading::sparse);
+    write_each(Range::at(block.begin, block.size() / 2), 4_KiB, 1);
+    REQUIRE(sample.read() == Reading::unfinished);
     write_each(block, 4_KiB, 0);
     REQUIRE(sample.read() == Reading::written);
     REQUIRE(mprotect(block.pointer(), block.size(), PROT_NONE) == 0 &&
-            sample.read() == Reading::unused);
+            sample.read() == Reading::unfinished);
 }

@@ -94,7 +94,7 @@ class Model {
         const auto use = static_cast<Use>(choices_.below(5));
         const PageHeap::Taken taken = own_heap.allocate({pages, alignment, use});
         REQUIRE(taken.span->pages() >= pages &&
-                taken.span->pages() <= pages + pages / 4 + Pages::in(alignment) + frame_pages * 2);
+                taken.span->pages() <= pages + pages / 4 + Pages::in(alignment) + frame_pages * 3);
         REQUIRE(taken.span->begin % alignment == 0 && taken.span->node == here.node);
         live_.push_back(taken.span);
         move_in(taken.span->range(), taken.dirty);

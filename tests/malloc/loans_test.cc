@@ -38,18 +38,18 @@ Bytes hold_a_loan() {
 
 }  // namespace
 
-// Where a handler listens an allocation may not release, so there none outgrows the retained array.
 TEST_WITH(one_array_at_a_time_takes_the_memory_of_one, 2, 60) {
     const Listener listener(round);
     const Bytes before = resident_bytes();
     for (const Bytes mib : {96, 96, 96, 100, 64, 104, 40, 108, 108}) {
-        free(allocate_filled(std::min(mib * 1_MiB, listener ? array_size : SIZE_MAX)));
+        free(allocate_filled(mib * 1_MiB));
         allocate_filled(200_KiB);  // It lives on, and may cut the retained array short.
     }
     ck_assert_uint_lt(peak_bytes(), before + 108_MiB + 32_MiB);
 }
 
-TEST(small_blocks_and_a_retained_array_do_not_add_up_while_nobody_listens) {
+TEST_WITH(small_blocks_and_a_retained_array_do_not_add_up, 2, 60) {
+    const Listener listener(round);
     const Bytes before = resident_bytes();
     hold_a_loan();
     std::vector<char*> blocks = allocate_many(array_size, 2000);
@@ -163,11 +163,7 @@ TEST(no_part_of_a_pinned_huge_page_is_released) {
     if (lockable_bytes() < 1_GiB) skip("no huge pages here");
     std::vector<char*> blocks = allocate_many(64_MiB, 256_KiB);
     const char* survivor = std::exchange(blocks[blocks.size() * 3 / 4], nullptr);
-    // Newer kernels do not count the pins of a ring that was made with the right to lock anything.
-    const uid_t user = geteuid();
-    if (user == 0 && seteuid(65533) != 0) skip("there is no other user to become");
     const PinnedPage page(survivor);
-    REQUIRE(seteuid(user) == 0);
     const Bytes before = resident_bytes();
     free_all(blocks);
     malloc_trim(0);

@@ -132,7 +132,7 @@ TEST_WITH(ranks_that_free_and_then_wait_stay_within_their_job, 1, 600) {
     const auto rank = [](int number, const auto& next) -> void {
         alarm(0);  // The guest is slow.
         for (int i = 0; i < 4; ++i) {
-            std::vector<char*> blocks = allocate_many(64_MiB, number % 2 == 0 ? 4_MiB : 1_MiB);
+            std::vector<char*> blocks = allocate_many(64_MiB, number % 2 == 0 ? 16_MiB : 1_MiB);
             free_all(blocks);
         }
         if (number < 3) ck_assert_int_eq(status_of_child([&] { next(number + 1, next); }), 0);

@@ -83,8 +83,8 @@ TEST(a_block_that_has_grown_gives_up_its_room_when_it_is_cut_to_size) {
     char* block = allocate(2_MiB);
     allocate(2_MiB);
     block = resize(block, 2_MiB + 100_KiB);
-    ck_assert_uint_ge(malloc_usable_size(block), 3_MiB);
-    ck_assert_uint_lt(malloc_usable_size(resize(block, 2_MiB + 50_KiB)), 2_MiB + 100_KiB);
+    ck_assert_uint_ge(malloc_usable_size(block), 2_MiB + 200_KiB);
+    ck_assert_uint_lt(malloc_usable_size(resize(block, 1800_KiB)), 1900_KiB);
 }
 
 TEST(a_growing_block_fills_a_limited_address_space_among_other_blocks) {

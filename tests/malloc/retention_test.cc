@@ -30,12 +30,13 @@ struct Simulation {
     Pages free(Pages pages) {
         retained += pages;
         policy.note_block_freed(pages);
+        policy.note_free(now);
         policy.note_level(retained);
         return settle();
     }
 
     Pages settle() {
-        policy.pass_time(retained, now);
+        policy.pass_time(retained, now, is_listened_to);
         const Pages surplus = std::min(policy.surplus(retained), retained);
         retained -= surplus;
         if (surplus) policy.note_released(surplus, now);
@@ -60,6 +61,7 @@ struct Simulation {
     Retention policy;
     Retention::Time now = 1h;
     Pages retained;
+    bool is_listened_to = false;
 };
 
 }  // namespace
@@ -97,6 +99,21 @@ TEST(a_loan_ends_within_seconds_of_its_last_use_and_not_in_one_call) {
     REQUIRE(heap.retained <= about_what_glibc_keeps);
     heap.wait(10s);
     REQUIRE(!heap.policy.has_loan());
+}
+
+TEST(one_call_after_a_long_sleep_is_enough_for_that) {
+    Simulation heap;
+    for (int i = 0; i < 5; ++i) heap.use(mib(400));
+    heap.now += 3s;
+    REQUIRE(heap.settle() > mib(360));
+}
+
+TEST(a_listener_keeps_its_buffer_through_longer_pauses) {
+    Simulation heap;
+    heap.is_listened_to = true;
+    heap.use(mib(400));
+    for (int i = 0; i < 10; ++i) REQUIRE(!heap.use(mib(400), 3s));
+    REQUIRE(heap.wait(8s) > mib(360));
 }
 
 TEST(a_loan_stays_within_the_share_of_the_job) {

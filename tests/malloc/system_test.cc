@@ -79,23 +79,22 @@ TEST_WITH(mappings_fill_the_lowest_hole_that_fits_and_holes_join, 3, 60) {
 TEST(a_strangers_mapping_in_the_way_is_left_alone) {
     static constinit PageMap map;
     Growth growth(map);
-    const Address next = growth.grow(grain, 0, false).range.end;
+    const Address next = growth.grow(grain, 0).range.end;
     if (map_pages(next, grain) != next) test::skip("the heap's address is taken, or not granted");
     *pointer_to<int>(next) = 1;
-    const Range detour = growth.grow(grain, 0, false).range;
+    const Range detour = growth.grow(grain, 0).range;
     REQUIRE(detour.size() >= grain && detour.begin % Pages::size == 0 && !detour.contains(next));
-    REQUIRE(*pointer_to<int>(next) == 1 &&
-            growth.grow(grain, 0, false).range.begin == next + frame_size);
+    REQUIRE(*pointer_to<int>(next) == 1 && growth.grow(grain, 0).range.begin == next + frame_size);
 }
 
 TEST(a_refused_mapping_claims_no_addresses) {
     static constinit PageMap map;
     Growth growth(map);
-    const Address next = growth.grow(grain, 0, false).range.end;
+    const Address next = growth.grow(grain, 0).range.end;
     if (os::is_mapped(next) || next % frame_size != 0)
         test::skip("the heap's address is taken, or not granted");
-    REQUIRE(growth.grow(Bytes{1} << 60, 0, false).range.empty());
-    REQUIRE(growth.grow(grain, 0, false).range.begin == next);
+    REQUIRE(growth.grow(Bytes{1} << 60, 0).range.empty());
+    REQUIRE(growth.grow(grain, 0).range.begin == next);
 }
 
 TEST(holes_past_the_limit_are_forgotten) {
