@@ -38,6 +38,7 @@ class Density {
     };
 
     static Kind kind_of(Use use, Pages pages);
+    static bool is_of_blocks(Kind kind) { return kind >= static_cast<Kind>(Use::growing); }
 
     // Before guess(): a kind whose sample should be read now, or else `none`.
     static constexpr Kind none = 0;
@@ -55,6 +56,7 @@ class Density {
     bool wants_sample(Kind kind) const;
     void watch(Kind kind, const Sample& sample, Pages block);
     const Sample& sample(Kind kind) const { return kinds_[kind].sample; }
+    void cut_sample(Kind kind, Address end) { kinds_[kind].sample.cut_at(end); }
     // Whether a free should have the sample read, since nothing is known of its kind's pages yet.
     bool is_in_doubt(Kind kind) const;
     bool is_sparse(Kind kind) const { return kinds_[kind].is_distrusted(); }

@@ -12,7 +12,7 @@ SpanCache& Heap::free(Span* span, Caching caching) {
     const Place place = machine_.place();
     SpanCache& cache = caches_.own(place);
     const Pages pages = span->pages();
-    const bool is_block = span->kind >= Density::kind_of(Use::growing, pages);
+    const bool is_block = Density::is_of_blocks(span->kind);
     const bool is_unwanted = (is_block && pages >= released_from_) ||
                              needs_untouched_pages(place, pages) ||
                              (pages >= always_mapped_by_glibc && !is_tuned_ &&
@@ -77,8 +77,12 @@ void Heap::put(Node& node, Span* span, State state) {
 void Heap::count_out(Node& node, const Span* span) {
     PINMALLOC_ASSERT(node.mutex.held() && &node == &node_of(span) && span->pages() <= node.used);
     const Sample& sample = node.density.sample(span->kind);
-    if (sample && span->range().contains(sample.range().begin))
-        node.read_sample(span->kind, Density::Occasion::own_free);
+    if (sample && span->range().contains(sample.range().begin)) {
+        // Room that the program never asked for says nothing.
+        if (Density::is_of_blocks(span->kind))
+            node.density.cut_sample(span->kind, span->block().begin + span->requested);
+        if (sample) node.read_sample(span->kind, Density::Occasion::own_free);
+    }
     node.density.remove_live(span->kind, span->range());
     node.used = node.used - span->pages();
 }

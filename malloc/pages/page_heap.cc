@@ -191,6 +191,7 @@ Span* PageHeap::new_span(Range range, State state) {
     span->end = range.end;
     span->state = state;
     span->offset = 0;
+    span->requested = range.size();
     return span;
 }
 

@@ -32,7 +32,7 @@ void Sample::prepare_resident(bool reads_as_zero) {
 }
 
 void Sample::cut_at(Address end) {
-    while (count_ != 0 && page_at(count_ - 1) >= end) --count_;
+    while (count_ != 0 && page_at(count_ - 1) + page > end) --count_;
 }
 
 bool Sample::has_changed(Address at) const {
