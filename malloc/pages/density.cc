@@ -70,8 +70,11 @@ void Density::remove_live(Kind kind, Range range) {
     Record& record = kinds_[kind];
     PINMALLOC_ASSERT(Pages::in(range.size()) <= record.live);
     record.live -= Pages::in(range.size());
-    staked_ -= record.staked - record.live;
-    record.staked = std::min(record.staked, record.live);
+    // Pages that nobody has judged are retained, so they are still at stake.
+    if (record.verdict != Verdict::unknown) {
+        staked_ -= record.staked - record.live;
+        record.staked = std::min(record.staked, record.live);
+    }
     if (record.sample && record.sample.range().overlaps(range)) record.sample.cut_at(range.begin);
 }
 
