@@ -72,8 +72,9 @@ void Density::remove_live(Kind kind, Range range) {
     record.live -= Pages::in(range.size());
     // Pages that nobody has judged are retained, so they are still at stake.
     if (record.verdict != Verdict::unknown) {
-        staked_ -= record.staked - record.live;
-        record.staked = std::min(record.staked, record.live);
+        const Pages ended = std::min(record.staked, Pages::in(range.size()));
+        record.staked -= ended;
+        staked_ -= ended;
     }
     if (record.sample && record.sample.range().overlaps(range)) record.sample.cut_at(range.begin);
 }

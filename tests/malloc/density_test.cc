@@ -60,6 +60,13 @@ class Program {
         return !policy_.is_sparse(block.kind);
     }
 
+    // As when a realloc cuts a block down, which reads no sample.
+    void cut_down(const Block& block) {
+        policy_.remove_live(block.kind, {block.range.begin + 64_KiB, block.range.end});
+    }
+
+    bool has_stake(const Block& block) const { return policy_.has_stake(block.kind); }
+
     void fill_all() { readings_.fill(Reading::written); }
 
     // Returns how much got huge pages.
@@ -109,6 +116,26 @@ TEST(kinds_that_have_proved_nothing_share_one_stake) {
     for (std::size_t size = 1; size <= 4096; size *= 2)
         huge += program.grow(20, mib(size), Reading::sparse);
     REQUIRE(huge > mib(8) && huge <= mib(32));
+}
+
+TEST(huge_pages_that_nobody_has_judged_are_not_staked_again) {
+    Program program;
+    const Program::Block first = program.allocate(mib(100), Reading::sparse);
+    program.cut_down(first);
+    REQUIRE(first.guess.huge && !program.allocate(mib(100), Reading::sparse).guess.huge);
+}
+
+// While it lasts, each block of the kind is released when it is freed.
+TEST(a_lost_stake_ends_though_its_kind_always_has_live_blocks) {
+    Program program;
+    std::vector<Program::Block> blocks(16);
+    for (Program::Block& block : blocks) block = program.allocate(mib(8), Reading::sparse);
+    REQUIRE(program.has_stake(blocks[0]));
+    for (Program::Block& block : blocks) {
+        program.free(block);
+        block = program.allocate(mib(8), Reading::sparse);
+    }
+    REQUIRE(!program.has_stake(blocks[0]));
 }
 
 TEST(an_array_that_doubles_is_judged_by_its_predecessor) {
