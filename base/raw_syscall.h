@@ -6,11 +6,21 @@
 #include <unistd.h>
 
 #include <type_traits>
+#include <utility>
 
+#include "base/attributes.h"
 #include "base/guards.h"
 #include "base/units.h"
 
 namespace pinmalloc {
+
+// Where raw_syscall() has no instruction of its own, it sets this, and our syscall() takes it.
+#if defined(__x86_64__) || defined(__aarch64__)
+constexpr bool take_raw_call() { return false; }
+#else
+inline PINMALLOC_THREAD_LOCAL bool next_call_is_raw = false;
+inline bool take_raw_call() { return std::exchange(next_call_is_raw, false); }
+#endif
 
 inline long raw_syscall(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
                         long f = 0) {
@@ -32,9 +42,13 @@ inline long raw_syscall(long number, long a = 0, long b = 0, long c = 0, long d 
                  : "memory");
     return x0;
 #else
-    // Elsewhere libc makes the call, and a hook on syscall() does see it.
+    // Elsewhere libc makes the call, and a neighbour's hook on syscall() does see it.
     const KeepErrno keep_errno;
-    const long result = syscall(number, a, b, c, d, e, f);
+    long (*volatile const through_libc)(long, ...) =
+        syscall;  // libc declares that it reads no flag.
+    next_call_is_raw = true;
+    const long result = through_libc(number, a, b, c, d, e, f);
+    next_call_is_raw = false;
     return result == -1 ? -errno : result;
 #endif
 }

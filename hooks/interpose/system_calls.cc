@@ -225,6 +225,7 @@ PINMALLOC_WRAPPER int pinmalloc_wrap_posix_madvise(void* address, size_t length,
 // Like libc's, it takes six arguments whether or not they were given.
 PINMALLOC_WRAPPER long pinmalloc_wrap_syscall(long number, long a, long b, long c, long d, long e,
                                               long f) {
+    if (take_raw_call()) return to_libc(forward_syscall({number, {a, b, c, d, e, f}}));
     void* const known = elf::known_next<"syscall">.load(std::memory_order_relaxed);
     if (known != nullptr && !is_hooked(number)) [[likely]] {
         return reinterpret_cast<SystemCall*>(known)(number, a, b, c, d, e, f);
