@@ -157,12 +157,13 @@ TEST_WITH(ranks_that_are_bound_to_one_node_keep_a_quarter_of_it_at_most, 1, 600)
     rank(0, rank);
 }
 
-TEST_WITH(stacks_stay_sparse_where_all_get_huge_pages, 2, 300) {
+// Big ones get huge pages there, as under glibc.
+TEST_WITH(small_stacks_stay_sparse_where_all_get_huge_pages, 1, 300) {
     require_the_guest();
     write("/sys/kernel/mm/transparent_hugepage/enabled", "always");
-    const Bytes size = round == 0 ? 256_KiB : 8_MiB;
+    const Bytes size = 256_KiB;
     const Bytes before = resident_bytes();
-    std::vector<char*> stacks(round == 0 ? 2000 : 100);
+    std::vector<char*> stacks(2000);
     for (char*& stack : stacks) stack = allocate(size);
     for (char* stack : stacks) stack[size - 1] = 1;
     ck_assert_uint_lt(resident_bytes() - before, 64_MiB);

@@ -32,10 +32,11 @@ bool is_gated(const std::function<void()>& call) {
     return sections == before + 1 && open_sections == 0;
 }
 
-bool is_reading(pid_t thread) {
+// A thread that has been woken, but has yet to run, sleeps in no call.
+bool sleeps_in(long call, pid_t thread) {
     std::ifstream file("/proc/self/task/" + std::to_string(thread) + "/syscall");
     long number = -1;
-    return file >> number && number == SYS_read;
+    return file >> number && number == call;
 }
 
 template <typename T>
@@ -57,8 +58,9 @@ void transfer_until(const std::atomic<bool>& enough, const VerbsDevice& device, 
             const Bytes size = from.size() * sizeof(unsigned);
             const Region source(device, from.data(), size);
             const Region target(device, to.data(), size);
-            REQUIRE(link.send(from.data(), source->lkey, to.data(), target->lkey, size) ==
-                    IBV_WC_SUCCESS);
+            const ibv_wc_status status =
+                link.send(from.data(), source->lkey, to.data(), target->lkey, size);
+            ck_assert_msg(status == IBV_WC_SUCCESS, "%s", ibv_wc_status_str(status));
         }
         REQUIRE(from == to);
         if (random() % 4 == 0) malloc_trim(0);
@@ -165,10 +167,10 @@ TEST_WITH(the_thread_that_quiesced_can_destroy_a_queue_whose_event_woke_another,
         REQUIRE(ibv_get_cq_event(channel, &cq, &context) != 0 && errno == EAGAIN);
         came_back = true;
     });
-    wait_until([&] { return sleeper != 0 && is_reading(sleeper); });
+    wait_until([&] { return sleeper != 0 && sleeps_in(SYS_read, sleeper); });
     REQUIRE(pinmalloc_quiesce(5000) == 0);
     REQUIRE(link->send(buffer, region->lkey, buffer + 1, region->lkey, 1) == IBV_WC_SUCCESS);
-    wait_until([&] { return !is_reading(sleeper); });
+    wait_until([&] { return sleeps_in(SYS_futex, sleeper); });
     link.reset();
     usleep(200'000);
     REQUIRE(!came_back && pinmalloc_resume() == 0);
