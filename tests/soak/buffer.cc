@@ -31,7 +31,9 @@ char* map(void* where, Bytes size, int flags, int file = -1) {
 
 // Whether the caches hear of inline system calls on any mapping.
 bool has_second_net() {
-    static const bool has = close(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC))) == 0;
+    static const char* const setting = getenv("PINMALLOC_CACHE_USERFAULTFD");
+    static const bool has = (setting == nullptr || strcmp(setting, "off") != 0) &&
+                            close(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC))) == 0;
     return has;
 }
 

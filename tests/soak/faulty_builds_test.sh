@@ -6,6 +6,7 @@
 
 [[ -f $top_builddir/.libs/libpinmalloc.a ]] || skip_all "this build has no static archive"
 unset MAKEFLAGS
+export PINMALLOC_CACHE_USERFAULTFD=off # The second net would make up for any report.
 
 object_of() { echo "$(basename "$top_builddir/${1%/*}"/*_la-"$(basename "$1" .cc)".lo .lo).o"; }
 
@@ -40,12 +41,12 @@ check "with nothing edited, it passes" soak_with hooks/calls/effects.cc '' 3
 lacks "from the heap" malloc/pages/release.cc \
     's/report_around(/[](Range all, auto release) { const AlreadyReported lie(all); return release(all); }(/'
 # No cache keeps a file's pages, so the reports of cuts are left to tests/hooks.
-lacks "of munmap" hooks/calls/entry.cc '/^int handle_unmap/,/^}/{/report.emplace(range);/d}'
+lacks "of munmap" hooks/calls/entry.cc 's/if (!unmaps || !AlreadyReported::covers(range))/if (!unmaps)/'
 for call in mmap shmdt; do
     lacks "of $call" hooks/calls/effects.cc "s/^void report_releases(.*{/& if (call.number == SYS_$call) return;/"
 done
 lacks "of what mremap moves" hooks/calls/effects.cc 's/reports.add(unmapping.source);/if (call.number != SYS_mremap) &/'
-lacks "of MADV_DONTNEED" hooks/calls/entry.cc '/^int handle_discard/,/^}/{/report.emplace(range);/d}'
+lacks "of MADV_DONTNEED" hooks/calls/entry.cc 's/if (!unmaps || !Already/if (unmaps \&\& !Already/'
 # The soak comes to have libc patched, and the patches must not make up for these two. libc
 # discards a stack together with its guard, which lies outside the range that the thread reports.
 lacks "of a thread's stack" hooks/interpose/threads.cc \
